@@ -1,13 +1,13 @@
 //! Conda packages: both archive formats, and the placeholder prefix that their files carry.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use memchr::memmem;
 use rattler_conda_types::package::{FileMode, PathsJson};
 
 use super::archive::{Compression, malformed, open_zip, unpack_any};
-use crate::store::{Entry, Error, RelativePath, TreeWriter};
+use crate::store::{Entry, Error, MAX_TEXT_BYTES, RelativePath, TreeWriter};
 
 /// Where a step's environment is in the sandbox.
 pub const PREFIX: &str = "/env";
@@ -31,9 +31,9 @@ pub fn unpack(download: &Path, name: &RelativePath, writer: &mut TreeWriter) -> 
 }
 
 fn replace_placeholders(writer: &mut TreeWriter) -> Result<(), Error> {
-    let (listing, _) = (writer.folder().file(&RelativePath::fixed("info/paths.json")))
+    let listing = (writer.folder().text(&RelativePath::fixed("info/paths.json"))?)
         .ok_or_else(|| malformed("it has no info/paths.json, so it is not a conda package"))?;
-    let listing: PathsJson = serde_json::from_slice(&fs_err::read(listing)?).map_err(malformed)?;
+    let listing: PathsJson = serde_json::from_str(&listing).map_err(malformed)?;
     for listed in listing.paths {
         let Some(prefix) = listed.prefix_placeholder else { continue };
         let path = RelativePath::from_path(&listed.relative_path)?;
@@ -46,7 +46,6 @@ fn replace_placeholders(writer: &mut TreeWriter) -> Result<(), Error> {
         let original = BufReader::new(fs_err::File::open(writer.folder().root.join(&path))?);
         writer.write_file(&path, executable, |file| {
             rewrite(original, file, prefix.placeholder.as_bytes(), prefix.file_mode)
-                .map_err(Error::from)
         })?;
     }
     Ok(())
@@ -58,11 +57,16 @@ fn rewrite(
     to: &mut impl Write,
     placeholder: &[u8],
     mode: FileMode,
-) -> io::Result<()> {
+) -> Result<(), Error> {
     let terminator = if mode == FileMode::Binary { 0 } else { b'\n' };
     let mut chunk = Vec::new();
     while (&mut from).take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
-        from.read_until(terminator, &mut chunk)?;
+        let mut rest_of_line = (&mut from).take(MAX_TEXT_BYTES);
+        rest_of_line.read_until(terminator, &mut chunk)?;
+        if rest_of_line.limit() == 0 {
+            let limit = MAX_TEXT_BYTES >> 20;
+            return Err(malformed(format!("a line to relocate is over the limit of {limit} MiB")));
+        }
         to.write_all(&replace(&chunk, placeholder, mode))?;
         chunk.clear();
     }
@@ -103,6 +107,13 @@ mod tests {
         let replaced =
             replace(b"a\0/holder/lib:/holder/bin\0/holder\0z", b"/holder", FileMode::Binary);
         assert_eq!(replaced, b"a\0/env/lib:/env/bin\0\0\0\0\0\0\0/env\0\0\0\0z");
+    }
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        let endless = BufReader::new(std::io::repeat(b'x'));
+        let error = rewrite(endless, &mut Vec::new(), b"/holder", FileMode::Text).unwrap_err();
+        assert!(error.to_string().contains("over the limit of 64 MiB"));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use diffy::patch_set::{FileOperation, FilePatch, ParseOptions, PatchSet};
 
-use crate::store::{self, Entry, InvalidPath, RelativePath, TreeWriter, from_io_error};
+use crate::store::{self, Entry, InvalidPath, RelativePath, TreeWriter};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatchError {
@@ -13,8 +13,6 @@ pub enum PatchError {
     #[error(transparent)]
     Store(#[from] store::Error),
 }
-
-from_io_error!(PatchError);
 
 pub fn apply(patch: &str, writer: &mut TreeWriter) -> Result<(), PatchError> {
     let from_git = patch.lines().any(|line| line.starts_with("diff --git "));
@@ -54,10 +52,8 @@ fn apply_to_file(change: &FilePatch<'_, str>, writer: &mut TreeWriter) -> Result
             return refuse(format!("`{name}` exists already"));
         }
         None => (String::new(), false),
-        Some(path) => match writer.folder().file(path) {
-            Some((file, Entry::File { executable, .. })) => {
-                (fs_err::read_to_string(file)?, *executable)
-            }
+        Some(path) => match (writer.folder().text(path)?, writer.folder().file(path)) {
+            (Some(text), Some((_, Entry::File { executable, .. }))) => (text, *executable),
             _ => return refuse(format!("there is no file `{path}`")),
         },
     };

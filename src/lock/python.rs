@@ -50,7 +50,7 @@ pub fn stated_license(package: &Package<'_>) -> Option<String> {
     let (path, _) = package.installed().find(|(path, _)| {
         path.as_str() == "PKG-INFO" || path.as_str().ends_with(".dist-info/METADATA")
     })?;
-    let metadata = fs_err::read_to_string(package.folder.file(&package.top.join(&path))?.0).ok()?;
+    let metadata = package.folder.text(&package.top.join(&path)).ok()??;
     let field = |name: &str| {
         metadata
             .lines()

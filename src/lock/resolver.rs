@@ -117,9 +117,8 @@ fn pin_crate(fetcher: &Fetcher<'_>, spec: &CrateSpec) -> Result<Pin, Error> {
         Some(digest),
     )?;
     with_license(fetcher, pin, |package| {
-        let (manifest, _) =
-            package.folder.file(&package.top.join(&RelativePath::fixed("Cargo.toml")))?;
-        let manifest: toml::Table = fs_err::read_to_string(manifest).ok()?.parse().ok()?;
+        let path = package.top.join(&RelativePath::fixed("Cargo.toml"));
+        let manifest: toml::Table = package.folder.text(&path).ok()??.parse().ok()?;
         manifest.get("package")?.get("license")?.as_str().map(str::to_owned)
     })
 }

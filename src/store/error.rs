@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use super::budget::{MAX_BYTES, MAX_ENTRIES, MAX_NAME_BYTES};
+use super::budget::{MAX_BYTES, MAX_ENTRIES, MAX_NAME_BYTES, MAX_TEXT_BYTES};
 use super::{InvalidPath, RelativePath};
 
 const SMALLER: &str = "check that it is the right input; if it is, split it into several";
@@ -44,6 +44,10 @@ pub enum Error {
     #[error("the tree is over the limit of {} GiB", MAX_BYTES >> 30)]
     #[diagnostic(help("{SMALLER}"))]
     TooLarge,
+
+    #[error("`{0}` is over the limit of {limit} MiB for a file that is patched or parsed", limit = MAX_TEXT_BYTES >> 20)]
+    #[diagnostic(help("check that it is the right file; a step can edit one of any size"))]
+    TextTooLong(RelativePath),
 
     #[error("the store's record {} is damaged", .0.display())]
     #[diagnostic(help("run `bundle store verify --repair`"))]

@@ -20,7 +20,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub use budget::{Budget, MAX_BYTES, MAX_ENTRIES};
+pub use budget::{Budget, MAX_BYTES, MAX_ENTRIES, MAX_TEXT_BYTES};
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
 pub use error::Error;
 pub(crate) use error::from_io_error;

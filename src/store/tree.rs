@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Digest, Error, InvalidPath, RelativePath};
+use super::{Budget, Digest, Error, InvalidPath, MAX_TEXT_BYTES, RelativePath};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -170,5 +170,14 @@ impl Folder {
         let real = self.tree.resolve(path)?;
         let entry = self.tree.get(&real).filter(|entry| entry.is_file())?;
         Some((self.root.join(real), entry))
+    }
+
+    /// The text of the regular file that `path` leads to, if there is one.
+    pub fn text(&self, path: &RelativePath) -> Result<Option<String>, Error> {
+        let Some((file, entry)) = self.file(path) else { return Ok(None) };
+        if entry.size() > MAX_TEXT_BYTES {
+            return Err(Error::TextTooLong(path.clone()));
+        }
+        Ok(Some(fs_err::read_to_string(file)?))
     }
 }

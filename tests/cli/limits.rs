@@ -108,6 +108,15 @@ fn an_archive_with_a_huge_header_or_manifest() {
 }
 
 #[test]
+fn a_patch_to_a_huge_file() {
+    let workspace = Workspace::new();
+    workspace.shell("mkdir tree; truncate -s 65M tree/huge");
+    workspace.write("fix.patch", "--- a/huge\n+++ b/huge\n@@ -1 +1 @@\n-old\n+new\n");
+    workspace.copying_recipe("path = 'tree'\npatches = ['fix.patch']");
+    assert_over_the_limit(&workspace, &["fetch", "."], "64 MiB");
+}
+
+#[test]
 fn a_file_larger_than_the_memory_cap_is_fetched_and_packed() {
     let workspace = Workspace::new();
     archive(&workspace, [("zeros".to_owned(), 1 << 30)]);
