@@ -124,3 +124,49 @@ fn manifests() {
         $BUNDLE diff tree original || [[ $? == 1 ]] || exit 101; $BUNDLE verify tree";
     fuzz(&workspace, "tree/.bundle/manifest.json", script);
 }
+
+#[test]
+fn receipts() {
+    let workspace = Workspace::new();
+    for release in ["1", "2"] {
+        workspace.write("tree/bin/program", release);
+        workspace.copying_recipe("path = 'tree'");
+        workspace.shell(
+            r#"mkdir -p installed; $BUNDLE install "$($BUNDLE build .)" --prefix installed"#,
+        );
+    }
+    // A mutated path may name any folder, so only the copy can be written.
+    let script = r#"rm -rf prefix; cp -a installed prefix
+        for command in rollback uninstall; do
+            bwrap --ro-bind / / --dev /dev --bind prefix "$PWD/prefix" $BUNDLE $command --prefix prefix
+        done"#;
+    fuzz(&workspace, "installed/lib/bundle/copy/receipt.json", script);
+}
+
+#[test]
+fn models() {
+    let [word, long] = [4, 8].map(|size| move |value: u64| value.to_le_bytes()[..size].to_vec());
+    let text = |text: &str| [long(text.len() as u64), text.into()].concat();
+    let parts = [
+        vec![b"GGUF".to_vec(), word(3), long(1), long(2)],
+        vec![text("block_count"), word(4), word(30)],
+        vec![text("tokens"), word(9), word(8), long(2), text("a"), text("b")],
+        vec![text("output.weight"), word(2), long(32), long(2), word(8), long(0)],
+    ];
+    let workspace = Workspace::new();
+    workspace.write("model.gguf", parts.concat().concat());
+    // Once it has read the model, `doctor` finds no GPU in this root.
+    let script = "$BUNDLE doctor --root . --model model.gguf &>said || [[ $? == 1 ]] || exit 101
+        ! grep 'not a whole GGUF' said";
+    fuzz(&workspace, "model.gguf", script);
+}
+
+#[test]
+fn public_keys() {
+    let workspace = Workspace::new();
+    workspace.write("tree/file", "text");
+    workspace.copying_recipe("path = 'tree'");
+    workspace
+        .shell("$BUNDLE keygen keys; $BUNDLE build . --cache cache --push --sign keys/bundle.key");
+    fuzz(&workspace, "keys/bundle.pub", "$BUNDLE build . --cache cache --trust keys/bundle.pub");
+}
