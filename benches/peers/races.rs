@@ -69,7 +69,7 @@ pub const RACES: [Race; 8] = [
         prepare: r#"$BUNDLE init; tar -xf "$RUNNER""#,
         ours: [
             r#"sed -i "s/^version = .*/version = '$RANDOM.$RANDOM'/" recipes/ollama-sycl/recipe.toml"#,
-            "$BUNDLE build --offline 2>&1 | tee log; ! grep Building log",
+            "$BUNDLE build --offline 2>&1 | tee log; [[ $(<log) != *Building* ]]",
         ],
         theirs: ["", "tar -cf - lib | zstd -9 --long=27 -B16M -T0 >runner.tar.zst"],
     },
