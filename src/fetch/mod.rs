@@ -16,6 +16,8 @@ mod source;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -66,6 +68,10 @@ impl<'a> Fetcher<'a> {
             return Ok(place);
         }
         let resumed = partial.is_file();
+        if resumed {
+            // A kill just before its rename leaves it read-only.
+            fs_err::set_permissions(&partial, Permissions::from_mode(0o644))?;
+        }
         let mut arrived = self.transfer(pin, &partial)?;
         if resumed && arrived.0 != pin.digest {
             // The part that was kept may be what is wrong.

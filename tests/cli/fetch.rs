@@ -76,6 +76,17 @@ fn the_next_run_resumes_and_a_bad_part_is_not_trusted() {
 }
 
 #[test]
+fn a_download_killed_just_before_its_rename_is_kept() {
+    let attempt = pinned(|_, _| Answer::File(data()));
+    fetch(&attempt.0).succeeds();
+    attempt.0.shell(
+        r#"cd $BUNDLE_STORE/v1; rm results/*; whole=$(echo downloads/*.digest)
+        mv ${whole%.digest} ${whole%.digest}.part"#,
+    );
+    assert_eq!(assert_fetches(&attempt), [None]);
+}
+
+#[test]
 fn a_server_that_keeps_failing_is_given_up() {
     for (status, message) in [
         ("500 Internal Server Error", "5 attempts"),
