@@ -82,7 +82,7 @@ impl Prebuilt {
         let walk = walkdir::WalkDir::new(&self.root).min_depth(1).into_iter();
         for found in walk.filter_entry(|found| found.relative_path() != Path::new(METADATA_FOLDER))
         {
-            let found = found.map_err(io::Error::from)?;
+            let found = found?;
             let path = RelativePath::from_path(found.relative_path())?;
             let node = match found.file_type() {
                 kind if kind.is_dir() => Node::Directory,

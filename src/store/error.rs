@@ -69,6 +69,16 @@ impl From<io::Error> for Error {
     }
 }
 
+/// The walk's own message leaves out the cause.
+impl From<walkdir::Error> for Error {
+    fn from(error: walkdir::Error) -> Self {
+        let Some((path, cause)) = error.path().zip(error.io_error()) else {
+            return io::Error::from(error).into();
+        };
+        io::Error::new(cause.kind(), format!("failed to read `{}`: {cause}", path.display())).into()
+    }
+}
+
 /// Lets `?` turn a file error into a module's `Store` variant, remedy included.
 macro_rules! from_io_error {
     ($error:ty) => {

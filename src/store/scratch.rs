@@ -33,17 +33,28 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
         Err(error) => Err(error),
         Ok(metadata) if !metadata.is_dir() => fs_err::remove_file(path),
         Ok(_) => {
-            let mut folders = vec![path.to_owned()];
-            while let Some(folder) = folders.pop() {
-                fs_err::set_permissions(&folder, Permissions::from_mode(0o700))?;
-                for child in fs_err::read_dir(folder)? {
-                    let child = child?;
-                    if child.file_type()?.is_dir() {
-                        folders.push(child.path());
-                    }
-                }
-            }
+            unlock_folders(path, |_| Ok(()))?;
             fs_err::remove_dir_all(path)
         }
     }
+}
+
+/// Gives their owner full use of `root` and the folders below it, and visits each file.
+pub(super) fn unlock_folders(
+    root: &Path,
+    visit: impl Fn(&fs_err::DirEntry) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs_err::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        for child in fs_err::read_dir(folder)? {
+            let child = child?;
+            match child.file_type()? {
+                kind if kind.is_dir() => folders.push(child.path()),
+                kind if kind.is_file() => visit(&child)?,
+                _ => {}
+            }
+        }
+    }
+    Ok(())
 }

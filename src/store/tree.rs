@@ -80,10 +80,10 @@ impl Tree {
         let (mut paths, mut budget) = (Vec::new(), Budget::default());
         let walk = walkdir::WalkDir::new(root).min_depth(1).into_iter();
         for found in walk.filter_entry(|found| keep(found.path())) {
-            let found = found.map_err(std::io::Error::from)?;
+            let found = found?;
             let path = RelativePath::from_path(found.relative_path())?;
             budget.add_entry(&path)?;
-            budget.add_content(found.metadata().map_err(std::io::Error::from)?.len())?;
+            budget.add_content(found.metadata()?.len())?;
             paths.push(path);
         }
         let entries = paths

@@ -1,7 +1,6 @@
 //! Finds the store's entries whose bytes are not what their names say, and removes them.
 
 use std::collections::HashMap;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -65,7 +64,7 @@ impl Store {
         };
         let mut found = HashMap::new();
         for file in walkdir::WalkDir::new(&folder.root).min_depth(1) {
-            let file = file.map_err(io::Error::from)?;
+            let file = file?;
             let inode = fs_err::symlink_metadata(file.path())?.ino();
             found.insert(RelativePath::from_path(file.relative_path())?, inode);
         }

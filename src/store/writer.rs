@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::scratch::unlock_folders;
 use super::{Budget, Entry, Error, Folder, Hashing, RelativePath, Scratch, Tree};
 
 /// The time of every file in the store and in an archive: 1980-01-01, the earliest that zip holds.
@@ -23,8 +24,12 @@ impl TreeWriter {
         Self { scratch, folder, budget: Budget::default() }
     }
 
-    /// Takes over what a program left in `scratch`.
+    /// Takes over the files that a program left in `scratch`, whatever modes it gave them.
     pub fn adopt(scratch: Scratch) -> Result<Self, Error> {
+        unlock_folders(scratch.path(), |file| {
+            let readable = file.metadata()?.permissions().mode() | 0o400;
+            fs_err::set_permissions(file.path(), Permissions::from_mode(readable))
+        })?;
         let mut writer = Self::new(scratch);
         writer.folder.tree = Tree::scan(&writer.folder.root)?;
         for (path, entry) in &writer.folder.tree.entries {

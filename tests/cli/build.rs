@@ -53,6 +53,25 @@ fn a_step_that_reruns_to_the_same_output_leaves_later_steps_cached() {
 }
 
 #[test]
+fn a_step_may_leave_what_its_owner_cannot_read() {
+    let workspace = Workspace::with_hello();
+    workspace.edit(RECIPE, "compile:hello", "compile:shut/hello");
+    let shut =
+        "cd /out; mkdir shut; mv hello shut; ln -s gone link; chmod 100 shut/hello; chmod 0 shut .";
+    workspace.write(SCRIPT, workspace.read(SCRIPT) + shut);
+    workspace.unpack(&workspace.build(&["hello"]), "unpacked");
+    workspace.shell("unpacked/bin/hello").says("hello");
+}
+
+#[test]
+fn a_source_folder_that_cannot_be_read_is_named_with_the_cause() {
+    let workspace = Workspace::new();
+    workspace.shell("mkdir -p tree/shut; chmod 0 tree/shut");
+    workspace.copying_recipe("path = 'tree'");
+    workspace.bundle(["build", "."]).exits(1).says("tree/shut").says("Permission denied");
+}
+
+#[test]
 fn a_failed_step_shows_the_end_of_its_log_and_where_the_rest_is() {
     let workspace = Workspace::with_hello();
     workspace
