@@ -127,7 +127,8 @@ fn another_user_builds_the_same_bytes_in_another_store_folder_umask_zone_and_job
     let theirs = stranger.shell(script).run().succeeds().says("Building backend");
     stranger.shell(r#""$BUNDLE" log --step backend"#).run().succeeds().says("IntelLLVM");
     assert!(theirs.last_line().starts_with(stranger.path("").to_str().unwrap()));
-    assert_eq!(sha256(theirs.last_line().as_ref()), sha256(&ours));
+    let mut hash = stranger.shell(r#"sha256sum <"$0""#);
+    hash.arg(theirs.last_line()).run().succeeds().says(&sha256(&ours));
 }
 
 #[test]

@@ -129,7 +129,8 @@ fn a_push_and_a_pull_keep_the_digest() {
 
 #[test]
 fn podman_loads_it_and_dockers_format_reads_it() {
-    let workspace = Workspace::shared();
+    // Root's podman needs the power that a workspace takes from the thread that makes it.
+    let workspace = std::thread::spawn(Workspace::shared).join().unwrap();
     make(&workspace, &[&small_artifact(&workspace, ""), "-o", "image.tar"]);
     let podman = r#"run=$(mktemp -d); trap 'rm -rf $run' EXIT
         podman --root "$PWD/podman" --runroot $run --tmpdir $run/tmp --storage-driver vfs --events-backend none load -i image.tar"#;

@@ -127,10 +127,11 @@ fn a_damaged_artifact_or_a_later_receipt_changes_nothing() {
     let before = snapshot(&workspace, "prefix");
     workspace.shell(
         "mkdir tree; tar -xf 2.tar.zst -C tree; echo 5 >tree/bin/app
-        tar -tf 2.tar.zst | tar -C tree --no-recursion --zstd -cf edited.tar.zst -T -; truncate -s -20 3.tar.zst",
+        tar -tf 2.tar.zst | tar -C tree --no-recursion --zstd -cf edited.tar.zst -T -
+        head -c -20 3.tar.zst >cut.tar.zst",
     );
     in_prefix(&workspace, "install edited.tar.zst").exits(1).says("changed bin/app");
-    in_prefix(&workspace, "install 3.tar.zst").exits(1).says("damaged");
+    in_prefix(&workspace, "install cut.tar.zst").exits(1).says("damaged");
     assert_eq!(snapshot(&workspace, "prefix"), before);
 
     workspace.edit("prefix/lib/bundle/app/receipt.json", r#""format": 1"#, r#""format": 2"#);

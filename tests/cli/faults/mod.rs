@@ -87,7 +87,7 @@ fn a_full_disk_is_named_and_costs_nothing_once_there_is_room() {
     let script = r#"mount -t tmpfs -o size=$1k store $BUNDLE_STORE
         if $BUNDLE build . 2>full; then exit 9; fi
         grep -q 'No space left' full && grep -q 'bundle gc' full || { cat full; exit 1; }
-        mount -o remount,size=99m $BUNDLE_STORE
+        mount -o remount,size=99m store $BUNDLE_STORE
         $BUNDLE store verify >&2; sha256sum <"$($BUNDLE build .)""#;
     fs_err::create_dir(&project.workspace.store).unwrap();
     let mut full = 0;

@@ -4,10 +4,22 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
+
 use super::{BUNDLE, Runs, Workspace};
 
 const HOST_FOLDERS: [&str; 3] = ["/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
 const OTHER_USER: &str = "4242";
+
+/// Root ignores file modes, which hides faults that every other user meets. The programs that this
+/// thread starts from now on do not.
+pub fn obey_file_modes() {
+    if rustix::process::geteuid().is_root() {
+        for power in [CapabilitySet::DAC_OVERRIDE, CapabilitySet::DAC_READ_SEARCH] {
+            remove_capability_from_bounding_set(power).unwrap();
+        }
+    }
+}
 
 impl Workspace {
     /// bubblewrap, with `tree` at `place` in a root that has only the host libraries that its

@@ -58,6 +58,7 @@ pub struct Workspace {
 impl Workspace {
     /// With an empty store of its own.
     pub fn new() -> Self {
+        isolation::obey_file_modes();
         let root = tempfile::Builder::new().prefix("test-").tempdir_in(kept("")).unwrap();
         fs_err::create_dir(root.path().join("work")).unwrap();
         Self { store: root.path().join("store"), root }
@@ -162,7 +163,7 @@ impl Drop for Workspace {
 /// A store's folders are read-only. Its files may be links to a kept store, so they stay so.
 fn make_removable(folder: &Path) {
     let unlock = ["-type", "d", "-exec", "chmod", "u+rwx", "{}", "+"];
-    let _ = Command::new("find").arg(folder).args(unlock).status();
+    let _ = Command::new("find").arg(folder).args(unlock).output();
 }
 
 pub fn sha256(file: &Path) -> String {
