@@ -80,8 +80,8 @@ fn a_download_killed_just_before_its_rename_is_kept() {
     let attempt = pinned(|_, _| Answer::File(data()));
     fetch(&attempt.0).succeeds();
     attempt.0.shell(
-        r#"cd $BUNDLE_STORE/v1; rm results/*; whole=$(echo downloads/*.digest)
-        mv ${whole%.digest} ${whole%.digest}.part"#,
+        "cd $BUNDLE_STORE/v1; rm results/*; whole=$(echo downloads/*.digest)
+        mv ${whole%.digest} ${whole%.digest}.part",
     );
     assert_eq!(assert_fetches(&attempt), [None]);
 }
