@@ -1,9 +1,10 @@
 //! Runs things apart from this machine: in a bare root, or as another user.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::process::geteuid;
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 
 use super::{BUNDLE, Runs, Workspace};
@@ -14,7 +15,7 @@ const OTHER_USER: &str = "4242";
 /// Root ignores file modes, which hides faults that every other user meets. The programs that this
 /// thread starts from now on do not.
 pub fn obey_file_modes() {
-    if rustix::process::geteuid().is_root() {
+    if geteuid().is_root() {
         for power in [CapabilitySet::DAC_OVERRIDE, CapabilitySet::DAC_READ_SEARCH] {
             remove_capability_from_bounding_set(power).unwrap();
         }
@@ -63,7 +64,7 @@ impl Stranger {
     /// any other user takes the new identity in a user namespace.
     pub fn shell(&self, script: &str) -> Command {
         let mut command;
-        if self.home.path().metadata().unwrap().uid() == 0 {
+        if geteuid().is_root() {
             command = Command::new("setpriv");
             command.args(["--reuid", OTHER_USER, "--regid", OTHER_USER, "--clear-groups"]);
         } else {
