@@ -3,6 +3,7 @@
 pub mod bubblewrap;
 mod check;
 mod credits;
+mod earlier;
 mod error;
 mod package;
 mod plan;
@@ -51,6 +52,8 @@ pub struct Builder<'a> {
 pub struct Built {
     pub path: PathBuf,
     pub key: Digest,
+    /// Of the release that built it.
+    pub epoch: u32,
     pub digest: Digest,
     pub size: u64,
     /// Whether it was a hit, in the store or in a shared cache.
@@ -91,7 +94,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The artifact from the store, else from a cache, else built if that is allowed.
-    pub fn obtain(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
+    pub fn obtain_exactly(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
         let mut from = Origin::Store;
         let tree = self.store().memoize(provenance::result_key(target), || {
             let name = archive_name(target)?;
@@ -154,6 +157,7 @@ impl<'a> Builder<'a> {
                 Ok(Built {
                     path,
                     key: target.key,
+                    epoch: target.epoch,
                     digest,
                     size,
                     cached,

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::target::EPOCH;
 use super::{Error, Target, archive_name};
 use crate::fetch::Pin;
 use crate::lock::PLATFORM;
@@ -66,7 +65,7 @@ fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
                 "resolvedDependencies": dependencies,
             },
             "runDetails": {
-                "builder": { "id": "urn:bundle:builder", "version": { "epoch": EPOCH.to_string() } },
+                "builder": { "id": "urn:bundle:builder", "version": { "epoch": target.epoch.to_string() } },
             },
         },
     }))

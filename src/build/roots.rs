@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::target::EPOCH;
 use super::{Builder, Error, Origin, Target, bubblewrap, provenance, step_label};
 use crate::fetch::PinnedSource;
 use crate::lock::{LOCKFILE, Pinned};
@@ -96,7 +95,8 @@ fn sources_root(recipe: &Recipe, sources: &[PinnedSource<'_>]) -> Result<Root, E
 
 /// What the key covers, cut into the pieces that a user would name.
 pub(super) fn fingerprint(target: &Target<'_>) -> Result<BTreeMap<String, Digest>, Error> {
-    let mut pieces = BTreeMap::from([("builder epoch".to_owned(), Digest::of(EPOCH.to_string()))]);
+    let mut pieces =
+        BTreeMap::from([("builder epoch".to_owned(), Digest::of(target.epoch.to_string()))]);
     for (path, text) in &target.carried.texts {
         let label = match path.as_str().split_once('/') {
             Some(("steps", script)) => {

@@ -10,14 +10,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::sandbox::{SYSROOT, Sandbox, USER, USER_ID};
-use super::target::EPOCH;
 use super::watchdog::{Limits, supervise};
 use super::{Builder, Error};
 use crate::fetch::CONDA_PREFIX;
 use crate::lock::PLATFORM;
 use crate::progress::Task;
 use crate::recipe::{Name, Recipe, Step};
-use crate::store::{self, Area, Digest, Store, TreeWriter, remove_all};
+use crate::store::{self, Area, Digest, Store, TreeWriter, fix_time, remove_all};
 
 const DEFAULT_LIMIT: Duration = Duration::from_mins(20);
 const SCRIPT: &str = "/step.sh";
@@ -52,7 +51,7 @@ impl Action {
     }
 
     pub fn key(&self) -> Digest {
-        Digest::of_value("step", &(EPOCH, PLATFORM, self))
+        Digest::of_work("step", &(PLATFORM, self))
     }
 
     /// For an action whose digests are all trees. `work` holds the folders that it may write to.
@@ -91,7 +90,8 @@ impl Action {
         )?;
         fs_err::write(work.join("etc/group"), format!("{USER}:x:{USER_ID}:\n"))?;
         fs_err::write(work.join("step.sh"), &self.script)?;
-        fs_err::write(work.join(ACTION_FILE), serde_json::to_vec(self)?)
+        fs_err::write(work.join(ACTION_FILE), serde_json::to_vec(self)?)?;
+        walkdir::WalkDir::new(work).into_iter().try_for_each(|made| fix_time(made?.path()))
     }
 }
 
@@ -120,6 +120,9 @@ impl Builder<'_> {
                 .into());
         }
         let bubblewrap = self.bubblewrap()?;
+        for tree in action.inputs.values().chain([&action.env]) {
+            store.folder(*tree)?.seal()?;
+        }
         let work = store.scratch()?;
         action.prepare(work.path())?;
         let program = with_fixed_umask(["/bin/bash", "-euo", "pipefail", SCRIPT]);

@@ -6,11 +6,7 @@ use super::Error;
 use crate::artifact::Identity;
 use crate::lock::{LOCKFILE, PLATFORM, Pinned};
 use crate::recipe::{Canonical, Name, Output};
-use crate::store::{Digest, RelativePath};
-
-/// Raise it whenever the same recipe and pins would give other bytes: a change to unpacking, the
-/// sandbox, the closure, the manifest, tar or zstd. The golden tests fail until it is raised.
-pub const EPOCH: u32 = 1;
+use crate::store::{Digest, EPOCH, RelativePath};
 
 pub struct Target<'a> {
     pub pinned: Pinned<'a>,
@@ -19,18 +15,27 @@ pub struct Target<'a> {
     pub needed: BTreeSet<Name>,
     /// The recipe and pins that the artifact carries, which are also all that the key covers.
     pub carried: Canonical,
+    pub epoch: u32,
     pub key: Digest,
 }
 
 impl<'a> Target<'a> {
     /// Needs neither the network nor a store.
     pub fn new(pinned: Pinned<'a>, output: Option<&str>) -> Result<Self, Error> {
-        let output = pinned.recipe.choose_output(output)?;
+        Self::of(pinned, pinned.recipe.choose_output(output)?, EPOCH)
+    }
+
+    /// The same output as a release of that epoch knew it. Only this epoch's can be built.
+    pub fn in_epoch(&self, epoch: u32) -> Result<Self, Error> {
+        Self::of(self.pinned, self.output.clone(), epoch)
+    }
+
+    fn of(pinned: Pinned<'a>, output: Name, epoch: u32) -> Result<Self, Error> {
         let needed = pinned.recipe.needed_by(&output);
         let mut carried = pinned.recipe.canonical(&output)?;
         carried.texts.insert(RelativePath::fixed(LOCKFILE), pinned.subset(&needed)?.render());
-        let key = Digest::of_value("artifact", &(EPOCH, PLATFORM, &carried.texts));
-        Ok(Self { pinned, output, needed, carried, key })
+        let key = Digest::of_value("artifact", &(epoch, PLATFORM, &carried.texts));
+        Ok(Self { pinned, output, needed, carried, epoch, key })
     }
 
     pub fn definition(&self) -> &'a Output {

@@ -12,7 +12,7 @@ use super::diff::Compared;
 use super::report::{Outcome, Report, Usage, size};
 use super::selection::Selection;
 use crate::artifact::{self, Artifact};
-use crate::build::{Built, Origin};
+use crate::build::{Builder, Built, Origin};
 use crate::cache::{self, Blob, Pushed, SecretKey};
 use crate::progress;
 use crate::store::{Digest, replace_file};
@@ -76,7 +76,9 @@ impl Arguments {
         let store = context.store()?;
         let builder = context.builder(&store).with_caches(&caches);
 
-        let mut artifact = builder.obtain(&target, !self.require_cache).inspect_err(|_| {
+        // A rebuild can confirm only what this release builds.
+        let obtain = if self.rebuild { Builder::obtain_exactly } else { Builder::obtain };
+        let mut artifact = obtain(&builder, &target, !self.require_cache).inspect_err(|_| {
             // The steps that did finish spare the next attempt their time.
             if let Some((publisher, signer)) = &pushing
                 && let Err(error) = builder.push_steps(&target, publisher, signer)
@@ -101,7 +103,7 @@ impl Arguments {
         let mut pushed = None;
         if let Some((publisher, signer)) = pushing.filter(|_| is_sound) {
             let blob = Blob { digest: artifact.digest, size: artifact.size };
-            builder.push(&target, &stored, blob, &publisher, signer)?;
+            builder.push(&target.in_epoch(artifact.epoch)?, &stored, blob, &publisher, signer)?;
             pushed = Some(publisher.finish());
         }
         context.finish(&Finished { artifact, rebuild, pushed })

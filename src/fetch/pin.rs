@@ -6,9 +6,6 @@ use url::Url;
 use crate::recipe::Kind;
 use crate::store::{Digest, RelativePath};
 
-/// Changes when the same download would unpack to a different tree.
-const UNPACKER: &str = "package 1";
-
 /// A registry's pin holds no address, so one lockfile serves every mirror.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,7 +38,7 @@ impl Pin {
 
     /// The key of the unpacked package.
     pub fn package_key(&self) -> Digest {
-        Digest::of_value(UNPACKER, &(self.kind, self.file.file_name(), self.download_key()))
+        Digest::of_work("package", &(self.kind, self.file.file_name(), self.download_key()))
     }
 
     pub fn label(&self) -> String {

@@ -47,7 +47,7 @@ impl PinnedSource<'_> {
         };
         let patches: Vec<&str> =
             self.source.patches.iter().map(|patch| self.recipe.text(patch)).collect();
-        Ok(Digest::of_value("source 1", &(packages, &self.source.subdir, patches)))
+        Ok(Digest::of_work("source", &(packages, &self.source.subdir, patches)))
     }
 }
 

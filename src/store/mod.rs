@@ -3,12 +3,14 @@
 
 mod budget;
 mod digest;
+mod epoch;
 mod error;
 pub mod gc;
 pub mod inventory;
 mod path;
 mod root;
 mod scratch;
+mod seal;
 mod tarball;
 mod tree;
 pub mod verify;
@@ -22,14 +24,16 @@ use std::time::SystemTime;
 
 pub use budget::{Budget, MAX_BYTES, MAX_ENTRIES, MAX_TEXT_BYTES};
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
+pub use epoch::EPOCH;
 pub use error::Error;
 pub(crate) use error::from_io_error;
 pub use path::{InvalidPath, RelativePath};
 pub use root::Root;
 pub use scratch::{Scratch, remove_all};
+pub use seal::{FIXED_TIME, fix_time};
 pub use tarball::{Member, TarWriter, read_tar};
 pub use tree::{Entry, Folder, Tree, is_executable, link_text};
-pub use writer::{FIXED_TIME, TreeWriter};
+pub use writer::TreeWriter;
 
 /// The layout's version is a folder, so releases with different layouts can share a store.
 const LAYOUT: &str = "v1";
@@ -213,16 +217,12 @@ impl Store {
     pub fn commit(&self, writer: TreeWriter) -> Result<Digest, Error> {
         let (scratch, tree) = writer.finish();
         let digest = tree.digest();
-        let read_only = || Permissions::from_mode(0o555);
-        for (path, _) in tree.entries.iter().filter(|(_, entry)| **entry == Entry::Directory) {
-            fs_err::set_permissions(scratch.path().join(path), read_only())?;
-        }
         let listing = serde_json::to_vec(&tree).map_err(io::Error::from)?;
+        Folder { root: scratch.path().to_owned(), tree }.seal_contents()?;
         self.write_record(&self.path(Area::Listings, digest), &listing)?;
         let place = self.path(Area::Trees, digest);
         match fs_err::rename(scratch.path(), &place) {
-            // Linux moves a folder only while it is writable.
-            Ok(()) => fs_err::set_permissions(&place, read_only())?,
+            Ok(()) => seal::seal(&place, &Entry::Directory)?,
             Err(_) if place.is_dir() => {}
             Err(error) => return Err(error.into()),
         }

@@ -4,13 +4,10 @@ use std::fs::Permissions;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use super::scratch::unlock_folders;
+use super::seal::seal;
 use super::{Budget, Entry, Error, Folder, Hashing, RelativePath, Scratch, Tree};
-
-/// The time of every file in the store and in an archive: 1980-01-01, the earliest that zip holds.
-pub const FIXED_TIME: u64 = 315_532_800;
 
 pub struct TreeWriter {
     scratch: Scratch,
@@ -32,11 +29,6 @@ impl TreeWriter {
         })?;
         let mut writer = Self::new(scratch);
         writer.folder.tree = Tree::scan(&writer.folder.root)?;
-        for (path, entry) in &writer.folder.tree.entries {
-            if let Entry::File { executable, .. } = entry {
-                seal_file(&fs_err::File::open(writer.folder.root.join(path))?, *executable)?;
-            }
-        }
         Ok(writer)
     }
 
@@ -84,12 +76,14 @@ impl TreeWriter {
         write: impl FnOnce(&mut Hashing<&fs_err::File>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (path, on_disk) = self.make_room(path)?;
-        let file = fs_err::File::create_new(on_disk).map_err(Error::from)?;
+        let file = fs_err::File::create_new(&on_disk).map_err(Error::from)?;
         let mut hashing = Hashing::new(&file);
         write(&mut hashing)?;
-        hashing.flush().and_then(|()| seal_file(&file, executable)).map_err(Error::from)?;
+        hashing.flush().map_err(Error::from)?;
         let (digest, size) = hashing.finish();
-        self.folder.tree.entries.insert(path, Entry::File { digest, size, executable });
+        let entry = Entry::File { digest, size, executable };
+        seal(&on_disk, &entry).map_err(Error::from)?;
+        self.folder.tree.entries.insert(path, entry);
         Ok(())
     }
 
@@ -187,9 +181,4 @@ impl TreeWriter {
         }
         Ok((path, on_disk))
     }
-}
-
-fn seal_file(file: &fs_err::File, executable: bool) -> io::Result<()> {
-    file.set_permissions(Permissions::from_mode(if executable { 0o555 } else { 0o444 }))?;
-    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(FIXED_TIME))
 }

@@ -25,8 +25,8 @@ fn the_examples_key_and_bytes_are_golden() {
     assert_eq!(
         [&built["key"], &built["digest"]],
         [
-            "sha256:cea8fec3a73d52f9367f25325de9028a2ca07811f3d4f176299e12c593dc31f2",
-            "sha256:5e7100593053f09b78155c51a5ee0e59320f9f5458a1fbd8991bac9993ee8168"
+            "sha256:c6b00f5834130c7cbb95867b896a9c97f4344d8efeed8f38e70a3fd60f5c4116",
+            "sha256:ccec86bf4a7f29d4396b59f207727ff745aeab6a86b652cc51a06b4d51fe55f8"
         ]
     );
 }

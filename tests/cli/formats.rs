@@ -18,16 +18,31 @@ fn build(workspace: &Workspace, store: &str, more: &[&str]) -> Value {
     build.args(more).run().succeeds().never_says("warning").json()
 }
 
-#[test]
-fn the_recipe_lockfile_export_and_cache_still_give_the_artifact() {
-    let workspace = samples();
-    let cache = ["--cache", "cache", "--trust", "test-only.pub", "--require-cache"];
-    let hit = build(&workspace, "a", &cache);
-    assert_eq!(build(&workspace, "b", &["--cache", "export"])["digest"], hit["digest"]);
-    workspace.bundle(["diff", "artifact.tar.zst", hit["path"].as_str().unwrap()]).succeeds();
+const FIRST_KEY: &str = "sha256:ec3cfa0a553d68027500d2daae6a04242f9816c0bf7532ffae72ff293863b22e";
+const SIGNED_CACHE: [&str; 5] = ["--cache", "cache", "--trust", "test-only.pub", "--require-cache"];
 
-    build(&workspace, "b", &["--cache", "again", "--push", "--sign", "test-only.key"]);
+#[test]
+fn the_cache_still_gives_the_artifact_under_its_own_key() {
+    let workspace = samples();
+    let mut pull = workspace.command(["build", ".", "--json", "--offline", "--store", "a"]);
+    let hit = pull.args(SIGNED_CACHE).run().succeeds().says("an earlier release built").json();
+    assert_eq!((&hit["key"], &hit["epoch"]), (&FIRST_KEY.into(), &1.into()));
+    workspace.bundle(["diff", "artifact.tar.zst", hit["path"].as_str().unwrap()]).succeeds();
+    pull.arg("--rebuild").run().exits(1).says("no cache has an entry");
+
+    build(&workspace, "a", &["--cache", "again", "--push", "--sign", "test-only.key"]);
     workspace.shell("diff -r {cache,again}/v1/entries; diff <(ls cache/v1/signatures) <(ls again/v1/signatures)");
+}
+
+#[test]
+fn the_recipe_lockfile_and_export_still_build_the_same_files_under_a_new_key() {
+    let workspace = samples();
+    build(&workspace, "a", &SIGNED_CACHE);
+    let built = build(&workspace, "a", &["--cache", "export"]);
+    assert_eq!(built["from"], "build");
+    assert_ne!(built["key"], FIRST_KEY);
+    workspace.unpack(built["path"].as_str().unwrap().as_ref(), "new");
+    workspace.shell("diff -r {prefix,new}/lib/fixture/files");
 }
 
 #[test]
@@ -35,7 +50,14 @@ fn the_store_is_intact_and_its_root_holds() {
     let workspace = samples();
     workspace.bundle(["store", "verify", "--store", "store"]).succeeds();
     workspace.bundle(["gc", "--store", "store"]).succeeds();
-    assert_eq!(build(&workspace, "store", &[])["from"], "store");
+    workspace.shell("mv store/v1/downloads aside");
+    let kept = build(&workspace, "store", &[]);
+    assert_eq!((&kept["from"], &kept["key"]), (&"store".into(), &FIRST_KEY.into()));
+
+    // Its download is enough to build from, and no tree that it unpacked is taken on trust.
+    workspace.shell("mv aside/* store/v1/downloads");
+    let mut again = workspace.command(["build", ".", "--offline", "--store", "store"]);
+    again.run().succeeds().says("Unpacking").says("Built");
 }
 
 #[test]

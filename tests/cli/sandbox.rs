@@ -93,3 +93,20 @@ fn refused_user_namespaces_are_explained() {
         .says("user namespaces")
         .never_says("Building");
 }
+
+#[test]
+fn every_input_has_the_fixed_time_and_mode_however_the_store_got_there() {
+    let workspace = Workspace::with_hello();
+    workspace.shell("cd recipes/hello/src; mkdir folder; ln -s hello.c link");
+    let list =
+        "printf 'found '; stat -c '%Y %a' /in/code{,/*} /env{,/bin} | sort -u | tr '\\n' ,; false";
+    workspace.write("recipes/hello/compile.sh", list);
+    let fixed = "found 315532800 444,315532800 555,315532800 777,\n";
+    workspace.bundle(["build", "hello"]).exits(1).says(fixed);
+    // As a copy or a restored backup leaves it. The toolchain's files are shared, so they stay.
+    workspace.shell(
+        "cd $BUNDLE_STORE/v1/trees; chmod u+w */hello.c
+        find . '(' -type d -o -name hello.c -o -name link ')' -exec touch -h {} +",
+    );
+    workspace.bundle(["build", "hello"]).exits(1).says(fixed);
+}

@@ -1,0 +1,49 @@
+//! Fixes what a tree's digest leaves out and a step can still see: times and modes.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
+
+use super::{Entry, Folder};
+
+/// The time of every file in the store and in an archive: 1980-01-01, the earliest that zip holds.
+pub const FIXED_TIME: u64 = 315_532_800;
+
+impl Folder {
+    /// Gives every entry its fixed time and read-only mode. What has them is left untouched, so
+    /// this also mends a store that was copied or restored without them.
+    pub fn seal(&self) -> io::Result<()> {
+        self.seal_contents()?;
+        seal(&self.root, &Entry::Directory)
+    }
+
+    /// Linux moves a folder only while it is writable, so its own turn comes after the move.
+    pub(super) fn seal_contents(&self) -> io::Result<()> {
+        self.tree.entries.iter().try_for_each(|(path, entry)| seal(&self.root.join(path), entry))
+    }
+}
+
+pub(super) fn seal(path: &Path, entry: &Entry) -> io::Result<()> {
+    let found = fs_err::symlink_metadata(path)?;
+    let mode = if matches!(entry, Entry::File { executable: false, .. }) { 0o444 } else { 0o555 };
+    if !found.is_symlink() && found.mode() & 0o7777 != mode {
+        fs_err::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+    if (found.mtime(), found.mtime_nsec()) != (FIXED_TIME.cast_signed(), 0) {
+        fix_time(path)?;
+    }
+    Ok(())
+}
+
+/// A link's own time is set, not its target's.
+pub fn fix_time(path: &Path) -> io::Result<()> {
+    let time = Timespec { tv_sec: FIXED_TIME.cast_signed(), tv_nsec: 0 };
+    let times = Timestamps { last_access: time, last_modification: time };
+    utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(|errno| {
+        let message = format!("failed to set the time of `{}`: {errno}", path.display());
+        io::Error::new(errno.kind(), message)
+    })
+}
