@@ -9,7 +9,7 @@ use super::place::{Device, Place};
 use crate::artifact::Artifact;
 use crate::cli::Context;
 use crate::cli::report::{Outcome, Report, Usage};
-use crate::deploy::host::{Driver, Gpu, Variables};
+use crate::deploy::host::{Driver, Gpu, Runner, Settings, Variables};
 use crate::deploy::install::{self, Change, DropIn};
 use crate::deploy::is_runner;
 
@@ -43,7 +43,8 @@ impl Arguments {
         let (system, prefix) = self.place.find()?;
         let gpus = Gpu::all(&system);
         let driver = Driver::on_host(&system.search(Vec::new())).unwrap_or_default();
-        let mut settings = self.device.choice().variables(&gpus, driver)?;
+        let devices = self.device.choice().on_host(&gpus, driver)?;
+        let mut settings = Settings::new(Runner::of(&artifact.manifest), &devices);
         if !is_runner(&artifact.manifest) {
             if self.systemd {
                 return Err(Usage::new(
@@ -52,11 +53,11 @@ impl Arguments {
                 )
                 .into());
             }
-            settings.clear();
+            settings.variables.clear();
         }
         let drop_in = self.systemd.then(|| DropIn::new(&system, &gpus, &settings)).transpose()?;
         let change = install::install(&system, &artifact, &prefix, drop_in.as_ref())?;
-        context.finish(&Installed { change, settings })
+        context.finish(&Installed { change, settings: settings.variables })
     }
 }
 

@@ -9,9 +9,7 @@ services:
       - "${GPU_DEVICE:-@DEVICE@}:${GPU_DEVICE:-@DEVICE@}"
     group_add:
       - "${GPU_GROUP:-@GROUP@}"
-    environment:
-      ONEAPI_DEVICE_SELECTOR: "${GPU_SELECTOR:-@SELECTOR@}"
-      ZES_ENABLE_SYSMAN: "1"
+    @SETTINGS@
       # Ollama takes an empty value for its default.
       OLLAMA_CONTEXT_LENGTH: "${OLLAMA_CONTEXT_LENGTH:-}"
       OLLAMA_GPU_OVERHEAD: "${OLLAMA_GPU_OVERHEAD:-}"
@@ -19,7 +17,6 @@ services:
       OLLAMA_MAX_LOADED_MODELS: "${OLLAMA_MAX_LOADED_MODELS:-}"
       OLLAMA_KEEP_ALIVE: "${OLLAMA_KEEP_ALIVE:-}"
       OLLAMA_KV_CACHE_TYPE: "${OLLAMA_KV_CACHE_TYPE:-}"
-      OLLAMA_FLASH_ATTENTION: "${OLLAMA_FLASH_ATTENTION:-}"
       OLLAMA_DEBUG: "${OLLAMA_DEBUG:-}"
     ports:
       - host_ip: "${OLLAMA_ADDRESS:-127.0.0.1}"

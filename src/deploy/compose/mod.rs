@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::host::{Choice, Gpu, System};
+use super::host::{
+    Choice, Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Gpu, Runner, SELECTOR, Settings,
+    System,
+};
 use super::{Error, Fault, image, stamp};
 use crate::progress;
 
@@ -28,13 +31,19 @@ pub fn write(system: &System, choice: &Choice, folder: &Path) -> Result<Written,
     }
     let device = device(chosen, &gpus)?;
     let group = chosen.or(gpus.first()).and_then(|gpu| gpu.group(system));
-    let selector = if *choice == Choice::All { "level_zero:gpu" } else { "level_zero:0" };
+    let devices = match choice {
+        Choice::All => Devices::all(&gpus.iter().collect::<Vec<_>>()),
+        _ => Devices::only(chosen),
+    };
+    // `.env` can name any image.
+    let settings = Settings::new(Runner::ANY, &devices);
     let values = [
         ("@IMAGE@", image::NAME.to_owned()),
         ("@KERNEL_CACHE@", format!("/{}", image::KERNEL_CACHE)),
         ("@DEVICE@", device.clone()),
         ("@GROUP@", group.unwrap_or_else(|| usual_group(system)).to_string()),
-        ("@SELECTOR@", selector.to_owned()),
+        ("@SELECTOR@", devices.selector),
+        ("@SETTINGS@", service_keys(&settings)),
     ];
 
     let folder = std::path::absolute(folder)?;
@@ -55,6 +64,23 @@ pub fn write(system: &System, choice: &Choice, folder: &Path) -> Result<Written,
         files.push(folder.join(name));
     }
     Ok(Written { files, device })
+}
+
+/// The service's capabilities, and the start of its environment.
+fn service_keys(settings: &Settings) -> String {
+    let capability = FREE_MEMORY_CAPABILITY.trim_start_matches("CAP_");
+    let mut lines = Vec::new();
+    if settings.needs_capability {
+        lines.push("# Without this, all of the card's memory reads as free.".to_owned());
+        lines.push(format!("cap_add: [{capability}]"));
+    }
+    lines.push("environment:".to_owned());
+    lines.extend(settings.variables.iter().map(|(name, value)| match name.as_str() {
+        SELECTOR => format!("  {name}: \"${{GPU_SELECTOR:-{value}}}\""),
+        FLASH_ATTENTION => format!("  {name}: \"${{{name}:-{value}}}\""),
+        _ => format!("  {name}: \"{value}\""),
+    }));
+    lines.join("\n    ")
 }
 
 /// Of several GPUs the container gets only the chosen one. That makes it device 0 whichever

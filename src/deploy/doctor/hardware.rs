@@ -71,7 +71,7 @@ pub fn resizable_bar(gpu: &Gpu, warnings: &mut Warnings) -> Result<String, Error
             "in the firmware's setup, turn on Above 4G Decoding and Resizable BAR, and turn off CSM",
         )
     };
-    if gpu.kernel_driver.as_deref().or(gpu.family.map(|family| family.kernel.0)) == Some("xe") {
+    if gpu.module() == Some("xe") {
         return Err(off("and with xe, Level Zero then refuses the card").into());
     }
     warnings.push(off("which slows the card"));

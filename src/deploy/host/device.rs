@@ -1,13 +1,9 @@
-//! `--device`: which GPU to use, and the variables that say so.
+//! `--device`: which GPUs to use.
 
 use std::str::FromStr;
 
-use super::{Driver, Gpu, Variables};
+use super::{Driver, Gpu};
 use crate::deploy::Fault;
-
-pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
-pub const SYSMAN: &str = "ZES_ENABLE_SYSMAN";
-pub const PCI_ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Choice {
@@ -62,8 +58,8 @@ impl Choice {
         })
     }
 
-    /// What Ollama needs in its environment on this host.
-    pub fn variables(&self, gpus: &[Gpu], driver: Driver) -> Result<Variables, Fault> {
+    /// What the choice comes to for an Ollama that runs on this host.
+    pub fn on_host(&self, gpus: &[Gpu], driver: Driver) -> Result<Devices, Fault> {
         let chosen = self.pick(gpus)?;
         // Level Zero counts only the GPUs that it can drive. The chosen one will be among them
         // once `doctor` passes.
@@ -71,18 +67,40 @@ impl Choice {
         let counted: Vec<&Gpu> = (gpus.iter())
             .filter(|gpu| is_chosen(gpu) || (gpu.render_node.is_some() && driver.supports(gpu)))
             .collect();
-        let index = counted.iter().position(|gpu| is_chosen(gpu)).unwrap_or_default();
-        let device = if *self == Self::All { "gpu".to_owned() } else { index.to_string() };
-        let mut variables = vec![
-            (SELECTOR, format!("level_zero:{device}")),
-            // Without it, free memory reads as total memory.
-            (SYSMAN, "1".to_owned()),
-            ("NEO_CACHE_PERSISTENT", "1".to_owned()),
-        ];
-        // The default order differs between driver releases.
-        if counted.len() > 1 {
-            variables.push((PCI_ORDER, "1".to_owned()));
+        let mut devices =
+            if *self == Self::All { Devices::all(&counted) } else { Devices::only(chosen) };
+        if let Some(index) = counted.iter().position(|gpu| is_chosen(gpu)) {
+            devices.selector = format!("level_zero:{index}");
         }
-        Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+        Ok(Devices { among_others: counted.len() > 1, ..devices })
+    }
+}
+
+/// The GPUs that Ollama is to use, as far as its settings depend on them.
+#[expect(clippy::struct_excessive_bools)]
+pub struct Devices {
+    pub selector: String,
+    /// Level Zero sees other GPUs too, so its order matters.
+    pub among_others: bool,
+    pub are_several: bool,
+    /// One of them is known to be discrete.
+    pub has_card: bool,
+    pub hide_free_memory: bool,
+}
+
+impl Devices {
+    /// The one GPU that Level Zero sees, which may be unknown.
+    pub fn only(gpu: Option<&Gpu>) -> Self {
+        Self { selector: "level_zero:0".to_owned(), ..Self::all(gpu.as_slice()) }
+    }
+
+    pub fn all(gpus: &[&Gpu]) -> Self {
+        Self {
+            selector: "level_zero:gpu".to_owned(),
+            among_others: false,
+            are_several: gpus.len() > 1,
+            has_card: gpus.iter().any(|gpu| gpu.discrete),
+            hide_free_memory: gpus.iter().any(|gpu| gpu.discrete && gpu.module() == Some("i915")),
+        }
     }
 }

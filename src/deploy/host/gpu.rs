@@ -59,6 +59,11 @@ impl Gpu {
         })
     }
 
+    /// The kernel module that has it, or else the one that would.
+    pub fn module(&self) -> Option<&str> {
+        self.kernel_driver.as_deref().or(self.family.map(|family| family.kernel.0))
+    }
+
     /// The group that owns its render node.
     pub fn group(&self, system: &System) -> Option<u32> {
         Some(fs_err::metadata(system.path(self.render_node.as_ref()?)).ok()?.gid())

@@ -5,15 +5,20 @@ mod driver;
 mod family;
 mod gpu;
 mod service;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use device::{Choice, PCI_ORDER, SELECTOR, SYSMAN};
+pub use device::{Choice, Devices};
 pub use driver::{Driver, LEVEL_ZERO_DRIVER, OPENCL_VENDORS};
 pub use gpu::Gpu;
 pub use service::Service;
+pub use settings::{
+    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, PCI_ORDER, Runner, SELECTOR, SWITCHES, SYSMAN,
+    Settings, Switch, VULKAN,
+};
 
 use super::library::Library;
 use crate::text;

@@ -21,6 +21,7 @@ pub struct Service {
     /// Names or numbers, beside those that the user has anyway.
     pub groups: Vec<String>,
     pub variables: Variables,
+    pub capabilities: Vec<String>,
 }
 
 impl Service {
@@ -58,6 +59,8 @@ impl Service {
             }
             "User" => self.user = words(value).pop(),
             "Group" | "SupplementaryGroups" => self.groups.extend(words(value)),
+            "AmbientCapabilities" if value.is_empty() => self.capabilities.clear(),
+            "AmbientCapabilities" => self.capabilities.extend(words(&value.to_ascii_uppercase())),
             "Environment" if value.is_empty() => self.variables.clear(),
             "Environment" => self.variables.extend(words(value).iter().filter_map(|word| {
                 word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::deploy::host::{Gpu, System, Variables};
+use crate::deploy::host::{FREE_MEMORY_CAPABILITY, Gpu, Settings, System};
 use crate::deploy::{Error, Fault, stamp};
 
 /// Sorts before `override.conf`, so that `systemctl edit ollama` has the last word.
@@ -16,7 +16,7 @@ pub struct DropIn {
 
 impl DropIn {
     /// Names and numbers of our own making go in, and no text of the user's.
-    pub fn new(system: &System, gpus: &[Gpu], variables: &Variables) -> Result<Self, Error> {
+    pub fn new(system: &System, gpus: &[Gpu], settings: &Settings) -> Result<Self, Error> {
         let path = system.path(FILE);
         if stamp::is_users(&path)? {
             return Err(Fault::new(
@@ -27,10 +27,14 @@ impl DropIn {
             .into());
         }
         let groups: BTreeSet<u32> = gpus.iter().filter_map(|gpu| gpu.group(system)).collect();
+        let Settings { variables, needs_capability } = settings;
         let mut lines = vec!["[Service]".to_owned()];
         lines.extend(variables.iter().map(|(name, value)| format!("Environment={name}={value}")));
         // A node that is root's alone is no reason to put the service in root's group.
         lines.extend(groups.range(1..).map(|group| format!("SupplementaryGroups={group}")));
+        lines.extend(
+            needs_capability.then(|| format!("AmbientCapabilities={FREE_MEMORY_CAPABILITY}")),
+        );
         Ok(Self { path, text: lines.join("\n") + "\n" })
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::machine::{A770, INTEGRATED, Machine};
+use super::machine::{A770, B580, INTEGRATED, Machine};
 use crate::harness::{Runs, tools};
 
 fn config(machine: &Machine) -> Value {
@@ -26,11 +26,28 @@ fn the_defaults_give_ollama_the_gpu_and_open_only_loopback() {
     assert_eq!(ollama["devices"][0]["source"], "/dev/dri");
     assert_eq!(ollama["group_add"], json!([machine.render_group.to_string()]));
     assert_eq!(ollama["environment"]["ONEAPI_DEVICE_SELECTOR"], "level_zero:0");
-    assert_eq!(ollama["environment"]["ZES_ENABLE_SYSMAN"], "1");
+    let switches =
+        ["OLLAMA_VULKAN", "OLLAMA_FLASH_ATTENTION", "UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS"];
+    assert_eq!(switches.map(|name| ollama["environment"][name].clone()), ["0", "1", "1"]);
+    assert_eq!(ollama["cap_add"], json!(["PERFMON"]));
     assert_eq!(ollama["volumes"][0]["target"], "/root/.ollama");
     assert_eq!(ollama["volumes"][1]["target"], "/var/cache/gpu-kernels");
     assert_eq!(chat["environment"]["OLLAMA_BASE_URL"], "http://ollama:11434");
     assert_eq!([&ollama["ports"][0]["host_ip"], &chat["ports"][0]["host_ip"]], ["127.0.0.1"; 2]);
+}
+
+#[test]
+fn only_the_gpus_that_need_a_setting_or_a_capability_get_it() {
+    let given = |cards: &[_], choice: &str| {
+        let machine = Machine::with(cards);
+        machine.on(&["compose", "--device", choice]).run().succeeds();
+        let ollama = config(&machine)["ollama"].clone();
+        let is_on = |name: &str| ollama["environment"][name] == "1";
+        [ollama["cap_add"].is_array(), is_on("OLLAMA_IGPU_ENABLE"), is_on("OLLAMA_SCHED_SPREAD")]
+    };
+    assert_eq!(given(&[B580], "all"), [false, false, false]);
+    assert_eq!(given(&[INTEGRATED, A770], "integrated"), [false, true, false]);
+    assert_eq!(given(&[INTEGRATED, A770], "all"), [true, false, true]);
 }
 
 #[test]
@@ -61,8 +78,10 @@ fn every_line_of_the_example_takes_effect_under_a_name_that_ollama_knows() {
     let ollama = tools::source("ollama-sycl", "ollama").join("bin/ollama");
     let help = machine.program(ollama).args(["serve", "--help"]).run().succeeds().stdout;
     let environment = services["ollama"]["environment"].as_object().unwrap();
-    let settings: Vec<_> =
-        environment.iter().filter(|(name, _)| name.starts_with("OLLAMA_")).collect();
+    let settings: Vec<_> = environment
+        .iter()
+        .filter(|(name, _)| name.starts_with("OLLAMA_") && *name != "OLLAMA_VULKAN")
+        .collect();
     assert_eq!(settings.len(), 8);
     for (name, value) in settings {
         assert!(help.contains(&format!(" {name} ")) && value != "", "{name}");

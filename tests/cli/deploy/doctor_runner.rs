@@ -18,7 +18,7 @@ fn with_ollama() -> Machine {
 
 fn doctor(machine: &Machine) -> Command {
     let mut command = machine.on(&["doctor"]);
-    command.envs(cpu_device()).env("ZES_ENABLE_SYSMAN", "1");
+    command.envs(cpu_device());
     command
 }
 
@@ -73,11 +73,13 @@ fn settings_that_hide_the_device_or_crash_the_runner_are_named() {
     (breaks_at(doctor(&machine).env("ONEAPI_DEVICE_SELECTOR", "level_zero:99"), "devices"))
         .says("the runner sees no device");
     let harmful = [("SYCL_CACHE_PERSISTENT", "1"), ("OLLAMA_FLASH_ATTENTION", "true")];
-    (breaks_at(doctor(&machine).envs(harmful).env_remove("ZES_ENABLE_SYSMAN"), "settings"))
+    (breaks_at(doctor(&machine).envs(harmful), "settings"))
         .says("SYCL_CACHE_PERSISTENT=1 can crash")
         .says("OLLAMA_FLASH_ATTENTION=true has no effect")
         .says("GGML_SYCL_ENABLE_DNN=0 turns off oneDNN")
-        .says("free GPU memory reads as total memory");
+        .says("without UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1")
+        .says("without CAP_PERFMON, i915 reports all GPU memory as free")
+        .never_says("SYSMAN");
 }
 
 #[test]
