@@ -1,6 +1,6 @@
 //! Keys and signatures in minisign's formats.
 
-use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -47,9 +47,15 @@ impl TrustedKey {
         hex::encode_upper(self.0.keynum().iter().rev().copied().collect::<Vec<_>>())
     }
 
-    pub(super) fn has_signed(&self, text: &[u8], signature: &[u8]) -> bool {
+    /// As `--trust` takes it.
+    #[allow(dead_code)]
+    pub fn text(&self) -> String {
+        self.0.to_base64()
+    }
+
+    pub fn has_signed_file(&self, content: impl Read + Seek, signature: &[u8]) -> bool {
         SignatureBox::from_string(&String::from_utf8_lossy(signature)).is_ok_and(|signature| {
-            minisign::verify(&self.0, &signature, Cursor::new(text), true, false, false).is_ok()
+            minisign::verify(&self.0, &signature, content, true, false, false).is_ok()
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Takes things from caches. Nothing is used before its signature and its digest have been checked.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{Cursor, ErrorKind, Read, Write};
 
 use bytesize::ByteSize;
 
@@ -121,7 +121,9 @@ impl Cache {
         for key in trusted {
             let record = Record::Signature { text: Digest::of(text), signer: &key.id() };
             match self.request(|backend| backend.read(record))? {
-                Some(signature) if key.has_signed(text, &signature) => return Ok(()),
+                Some(signature) if key.has_signed_file(Cursor::new(text), &signature) => {
+                    return Ok(());
+                }
                 Some(_) => fault = Fault::BadSignature,
                 None => {}
             }

@@ -1,19 +1,61 @@
-//! Debian packages: their files, without their maintainer scripts.
+//! Debian packages: their files and their control file, without their maintainer scripts.
 
+use std::io::{self, Read};
 use std::path::Path;
 
-use super::archive::{Compression, malformed};
-use crate::store::{Error, TreeWriter};
+use deb822_fast::Paragraph;
 
-pub fn unpack(download: &Path, writer: &mut TreeWriter) -> Result<(), Error> {
+use super::archive::{Compression, malformed};
+use super::{Fetcher, Pin};
+use crate::store::{Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
+
+pub struct Control {
+    pub name: String,
+    pub version: String,
+    pub text: String,
+}
+
+impl Fetcher<'_> {
+    pub fn control(&self, pin: &Pin) -> Result<Control, super::Error> {
+        read_control(&self.download(pin)?)
+            .map_err(|cause| super::Error::unpacking(pin.file.to_string(), cause))
+    }
+}
+
+pub(super) fn unpack(download: &Path, writer: &mut TreeWriter) -> Result<(), Error> {
+    read_part(download, "data", |tar| writer.unpack_tar(tar))
+}
+
+fn read_control(download: &Path) -> Result<Control, Error> {
+    let mut text = String::new();
+    read_part(download, "control", |tar| {
+        read_tar(tar, |path, member| {
+            if let ("control", Member::File { content, .. }) = (path.as_str(), member) {
+                text = io::read_to_string(content.take(MAX_TEXT_BYTES))?;
+            }
+            Ok(())
+        })
+    })?;
+    let fields: Paragraph = text.parse().map_err(malformed)?;
+    let field = |name: &str| {
+        let value = fields.get(name).map(str::to_owned);
+        value.ok_or_else(|| malformed(format!("its control file has no {name}")))
+    };
+    Ok(Control { name: field("Package")?, version: field("Version")?, text })
+}
+
+fn read_part(
+    download: &Path,
+    part: &str,
+    read: impl FnOnce(&mut dyn Read) -> Result<(), Error>,
+) -> Result<(), Error> {
     let mut archive = ar::Archive::new(fs_err::File::open(download)?);
     while let Some(member) = archive.next_entry() {
         let member = member?;
         let name = String::from_utf8_lossy(member.header().identifier()).into_owned();
-        if let Some(compression) = Compression::of_tar(&name).filter(|_| name.starts_with("data."))
-        {
-            return writer.unpack_tar(compression.decoder(member)?);
+        if let Some(compression) = Compression::of_tar(&name).filter(|_| name.starts_with(part)) {
+            return read(&mut compression.decoder(member)?);
         }
     }
-    Err(malformed("it has no data.tar, so it is not a Debian package"))
+    Err(malformed(format!("it has no {part}.tar, so it is not a Debian package")))
 }

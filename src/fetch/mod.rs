@@ -4,7 +4,7 @@ pub mod address;
 mod archive;
 mod conda;
 pub mod crates;
-mod debian;
+pub mod debian;
 mod error;
 mod git;
 mod http;

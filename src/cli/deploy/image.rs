@@ -7,19 +7,30 @@ use oci_client::Reference;
 use serde::Serialize;
 
 use crate::artifact::Artifact;
-use crate::build::Target;
+use crate::build::Builder;
 use crate::cli::Context;
-use crate::cli::report::{Outcome, Report, file_error, size};
-use crate::cli::selection::DEFAULT_RECIPE;
+use crate::cli::caches::Trusted;
+use crate::cli::report::{Outcome, Report, Usage, file_error, size};
+use crate::cli::selection::Selection;
 use crate::deploy::image::{self, BaseSource, DriverPackage};
-use crate::lock::{Lockfile, Pinned};
-use crate::recipe::{Family, Place};
-use crate::store::{Digest, Store};
+use crate::recipe::Place;
+use crate::store::Digest;
+
+const DEFAULT_OUTPUT: &str = "full";
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("recipe", |recipe| {
+        recipe.value_name("ARTIFACT").help("An artifact that brings Ollama, or a recipe to build")
+    }),
+    mut_arg("output", |output| output.help("Choose among the recipe's outputs; by default `full`"))
+)]
 pub struct Arguments {
-    /// An artifact that brings Ollama; by default, what `build --output full` makes
-    artifact: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+
+    #[command(flatten)]
+    caches: Trusted,
 
     /// The archive to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "push")]
@@ -29,7 +40,7 @@ pub struct Arguments {
     #[arg(long, value_name = "IMAGE")]
     base: Option<BaseSource>,
 
-    /// The GPU driver's packages, each a .deb file or `URL#sha256=HASH`, in place of Debian 12's
+    /// The GPU driver's packages, each a .deb file or `URL#sha256=HASH`, in place of Intel's pinned release
     #[arg(long, value_name = "DEB", num_args = 1..)]
     driver: Vec<DriverPackage>,
 
@@ -62,17 +73,15 @@ struct MadeLayer {
 }
 
 impl Arguments {
-    pub fn run(self, context: &Context) -> Outcome {
-        let store = context.store()?;
-        let fetcher = context.fetcher(&store);
+    pub fn run(mut self, context: &Context) -> Outcome {
         if self.push.is_some() && context.offline {
-            let usage =
-                crate::cli::report::Usage::new("--push needs the network", "leave out --offline");
-            return Err(usage.into());
+            return Err(Usage::new("--push needs the network", "leave out --offline").into());
         }
-        let artifact =
-            Artifact::open(&self.artifact.map_or_else(|| build_full(context, &store), Ok)?)?;
-        let assembled = image::assemble(&fetcher, &artifact, self.base.as_ref(), &self.driver)?;
+        let (store, caches) = (context.store()?, self.caches.open(context, None)?);
+        let builder = context.builder(&store).with_caches(&caches);
+        let artifact = Artifact::open(&obtain(&mut self.selection, context, &builder)?)?;
+        let assembled =
+            image::assemble(&builder.fetcher, &artifact, self.base.as_ref(), &self.driver)?;
         let image = &assembled.image;
         let path = self.out.map(std::path::absolute).transpose().map_err(file_error)?;
         if let Some(path) = &path {
@@ -97,10 +106,28 @@ impl Arguments {
     }
 }
 
-fn build_full(context: &Context, store: &Store) -> miette::Result<PathBuf> {
-    let recipe = Family::open(Place::shipped(DEFAULT_RECIPE))?.select(&[], &[])?;
-    let pinned = Pinned { recipe: &recipe, lockfile: &Lockfile::shipped()? };
-    Ok(context.builder(store).build(&Target::new(pinned, Some("full"))?)?.path)
+/// The artifact that was named, or else what the recipe gives.
+fn obtain(
+    selection: &mut Selection,
+    context: &Context,
+    builder: &Builder<'_>,
+) -> miette::Result<PathBuf> {
+    let named = PathBuf::from(&selection.recipe);
+    if Place::of_recipe(&selection.recipe).is_ok() || !named.exists() {
+        selection.output.get_or_insert_with(|| DEFAULT_OUTPUT.to_owned());
+        return Ok(builder.obtain(&selection.load(context)?.target()?, true)?.path);
+    }
+    if selection.settings.is_empty()
+        && selection.replacements.is_empty()
+        && selection.output.is_none()
+    {
+        return Ok(named);
+    }
+    let message = format!(
+        "{} is built already, so --with, --output and --source do nothing",
+        named.display()
+    );
+    Err(Usage::new(message, "leave out either the artifact or those flags").into())
 }
 
 impl fmt::Display for Made {

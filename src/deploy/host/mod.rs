@@ -16,8 +16,8 @@ pub use driver::{Driver, LEVEL_ZERO_DRIVER, OPENCL_VENDORS};
 pub use gpu::Gpu;
 pub use service::Service;
 pub use settings::{
-    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, PCI_ORDER, Runner, SELECTOR, SWITCHES, SYSMAN,
-    Settings, Switch, VULKAN,
+    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, PCI_ORDER, Runner, SELECTOR, SWITCHES, Settings,
+    Switch, VULKAN,
 };
 
 use super::library::Library;

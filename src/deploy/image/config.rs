@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::layer::Layer;
 use super::{KERNEL_CACHE, PREFIX};
 use crate::artifact::Manifest;
-use crate::deploy::host::{SELECTOR, SYSMAN};
+use crate::deploy::host::Settings;
 use crate::store::FIXED_TIME;
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -38,7 +38,7 @@ pub fn describe(
         "config": {
             "Entrypoint": [format!("/{PREFIX}/bin/ollama")],
             "Cmd": ["serve"],
-            "Env": variables(base),
+            "Env": variables(base, &Settings::for_image(artifact)),
             "ExposedPorts": { "11434/tcp": {} },
             "Healthcheck": {
                 "Test": ["CMD", "ollama", "ps"],
@@ -56,7 +56,7 @@ pub fn describe(
     })
 }
 
-fn variables(base: &Value) -> Vec<String> {
+fn variables(base: &Value, settings: &Settings) -> Vec<String> {
     let inherited = base["config"]["Env"].as_array().into_iter().flatten();
     let mut variables: BTreeMap<&str, &str> =
         inherited.filter_map(|variable| variable.as_str()?.split_once('=')).collect();
@@ -67,13 +67,11 @@ fn variables(base: &Value) -> Vec<String> {
         // Level Zero's loader crashes for a user who has neither this nor a passwd entry.
         ("HOME", "/root"),
         ("OLLAMA_HOST", "0.0.0.0:11434"),
-        (SELECTOR, "level_zero:0"),
-        (SYSMAN, "1"),
         // The driver's cache, since SYCL's own can crash. Debian 12's reads the last two names.
-        ("NEO_CACHE_PERSISTENT", "1"),
         ("NEO_CACHE_DIR", &cache),
         ("l0_cache_dir", &cache),
         ("cl_cache_dir", &cache),
     ]);
+    variables.extend(settings.variables.iter().map(|(name, value)| (&**name, &**value)));
     variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
 }

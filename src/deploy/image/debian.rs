@@ -1,48 +1,40 @@
-//! Layers made of Debian packages. No package's script is run: what they would do is done here.
-
-use std::io::Read;
+//! A layer of Debian packages. No package's script is run: what they would do is done here.
 
 use super::files::Files;
+use super::system::LIBRARIES;
 use crate::deploy::{Error, Fault};
-use crate::fetch::{Fetcher, Package};
-use crate::lock::{Lockfile, Pinned};
-use crate::recipe::{Family, Place};
-use crate::store::{Entry, RelativePath};
+use crate::fetch::{self, Fetcher, Package};
+use crate::store::{self, Entry, RelativePath};
 
-/// The shipped recipe that pins the packages.
-const RECIPE: &str = "image";
-pub const CERTIFICATES: &str = "etc/ssl/certs/ca-certificates.crt";
-/// In Debian 13 these are links into `/usr`, and a folder in a layer would replace the link.
+/// These are links into `/usr`, and a folder in a layer would replace the link.
 const MERGED_FOLDERS: [&str; 4] = ["bin", "sbin", "lib", "lib64"];
 const LEFT_OUT: [&str; 5] =
     ["usr/include", "usr/share/info", "usr/share/lintian", "usr/share/locale", "usr/share/man"];
-/// Enough of busybox to look around with `docker exec`.
-const APPLETS: [&str; 10] = ["cat", "env", "find", "grep", "id", "ls", "ps", "sh", "sleep", "test"];
+/// Intel's compiler packages install here, where the loader looks only after `ldconfig`.
+const LOCAL_LIBRARIES: &str = "usr/local/lib";
+/// Vulnerability scanners read these, as they do in other images that have no dpkg.
+const RECORDS: &str = "var/lib/dpkg/status.d";
 
-/// The files of one of the recipe's sources.
-pub fn pinned(fetcher: &Fetcher<'_>, source: &str) -> Result<Files, Error> {
-    let recipe = Family::open(Place::shipped(RECIPE))?.select(&[], &[])?;
-    let lockfile = Lockfile::shipped()?;
-    let sources = Pinned { recipe: &recipe, lockfile: &lockfile }.all_sources()?;
-    let source = sources.iter().find(|found| found.name.as_str() == source);
-    let packages = fetcher.packages(source.expect("the shipped recipe has this source"))?;
-    let mut files = merge(&packages)?;
-    // Vulnerability scanners read these, as they do in images that have no dpkg.
-    for pin in packages.iter().filter_map(|package| package.pin) {
-        let (name, version) = (&pin.name, &pin.version);
-        let status = format!("Package: {name}\nStatus: install ok installed\nVersion: {version}\n");
-        files.add_bytes(
-            RelativePath::fixed("var/lib/dpkg/status.d")
-                .join(&name.parse().map_err(crate::store::Error::from)?),
-            status,
-        );
-    }
-    Ok(files)
+/// A package, and what its control file says.
+pub struct Deb<'a> {
+    pub package: Package<'a>,
+    control: fetch::debian::Control,
 }
 
-pub fn merge(packages: &[Package<'_>]) -> Result<Files, Fault> {
+impl<'a> Deb<'a> {
+    pub fn read(fetcher: &Fetcher<'_>, package: Package<'a>) -> Result<Self, Error> {
+        let control = fetcher.control(package.pin.expect("a Debian package has a pin"))?;
+        Ok(Self { package, control })
+    }
+
+    pub fn version(&self) -> &str {
+        &self.control.version
+    }
+}
+
+pub fn merge(debs: &[Deb<'_>]) -> Result<Files, Error> {
     let mut files = Files::default();
-    for package in packages {
+    for Deb { package, control } in debs {
         for (path, entry) in package.installed().filter(|(path, _)| is_wanted(path)) {
             let source = package.folder.root.join(&path);
             let top = path.components().next().unwrap_or_default();
@@ -57,10 +49,13 @@ pub fn merge(packages: &[Package<'_>]) -> Result<Files, Fault> {
                 return Err(Fault::new(
                     format!("{label} and another package hold different files at /{path}"),
                     "give each package once, and take them from one release",
-                ));
+                )
+                .into());
             }
             files.add(path, entry.clone(), source);
         }
+        let record = format!("{RECORDS}/{}", control.name).parse().map_err(store::Error::from)?;
+        files.add_bytes(record, format!("{}\nStatus: install ok installed\n", control.text.trim()));
     }
     Ok(files)
 }
@@ -73,36 +68,20 @@ fn is_wanted(path: &RelativePath) -> bool {
         && !name.trim_start_matches("lib").starts_with("ocloc")
 }
 
-pub fn base(fetcher: &Fetcher<'_>) -> Result<Files, Error> {
-    let mut files = pinned(fetcher, "base")?;
-    files.stack(&certificates(fetcher)?);
-    for applet in APPLETS {
-        files
-            .add_link(RelativePath::fixed("usr/bin").join(&RelativePath::fixed(applet)), "busybox");
-    }
-    for (path, text) in [
-        ("etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"),
-        ("etc/group", "root:x:0:\n"),
-        ("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
-    ] {
-        files.add_bytes(RelativePath::fixed(path), text);
-    }
-    Ok(files)
-}
-
-/// Mozilla's certificates in one file, with their licence.
-pub fn certificates(fetcher: &Fetcher<'_>) -> Result<Files, Error> {
-    let package = pinned(fetcher, "certificates")?;
-    let (mut files, mut bundle) = (Files::default(), Vec::new());
-    for (path, _) in package.tree.entries.iter().filter(|(_, entry)| entry.is_file()) {
-        let mut bytes = Vec::new();
-        package.open(path)?.read_to_end(&mut bytes)?;
-        if path.parent().as_str() == "usr/share/ca-certificates/mozilla" {
-            bundle.extend(bytes.trim_ascii_end().iter().chain(b"\n"));
-        } else if path.file_name() == "copyright" || path.as_str().starts_with("var/lib/dpkg/") {
-            files.add_bytes(path.clone(), bytes);
+/// Does the work of `ldconfig`: each library gets its soname in the folder that is `searched`.
+pub fn link_by_soname(files: &mut Files, searched: &RelativePath) {
+    let is_installed =
+        |path: &&RelativePath| [LOCAL_LIBRARIES, LIBRARIES].contains(&path.parent().as_str());
+    let libraries = files.tree.entries.iter().filter(|(_, entry)| entry.is_file());
+    let links: Vec<(RelativePath, RelativePath)> = (libraries.map(|(path, _)| path))
+        .filter(is_installed)
+        .filter_map(|path| {
+            Some((searched.join(&files.library_at(path)?.soname()?.parse().ok()?), path.clone()))
+        })
+        .collect();
+    for (link, library) in links {
+        if files.tree.get(&link).is_none() {
+            files.add_link(link, library.relative_to(searched));
         }
     }
-    files.add_bytes(RelativePath::fixed(CERTIFICATES), bundle);
-    Ok(files)
 }

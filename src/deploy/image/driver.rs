@@ -1,24 +1,26 @@
-//! The image's GPU driver: Debian's pinned one, or the packages of `--driver`.
+//! The image's GPU driver: the pinned one, or the packages of `--driver`.
 
+use std::fmt::Write;
 use std::path::Path;
 use std::str::FromStr;
 
 use url::Url;
 
-use super::debian;
+use super::debian::{self, Deb};
 use super::files::Files;
+use super::parts::Parts;
+use super::system::LIBRARIES;
 use crate::deploy::host::{Driver, LEVEL_ZERO_DRIVER, OPENCL_VENDORS};
 use crate::deploy::{Error, Fault};
-use crate::fetch::{Fetcher, Pin};
+use crate::fetch::{self, Fetcher, Pin};
 use crate::progress;
-use crate::recipe::Kind;
+use crate::recipe::{Kind, Name, Source};
 use crate::store::{self, Digest, RelativePath};
 
 const CURRENT_PACKAGES: &str = "libze-intel-gpu1, intel-opencl-icd, libigdgmm12, intel-igc-core-2 \
     and intel-igc-opencl-2, which each release of Intel's compute-runtime lists";
-/// Intel's compiler packages install here, where the loader looks only after `ldconfig`.
-const LOCAL_LIBRARIES: &str = "usr/local/lib";
-const DEBIAN_LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+/// How the names of the driver's sources start, in the image's recipe.
+const SOURCES: &str = "driver";
 
 /// A `.deb` file, or `URL#sha256=HASH`.
 #[derive(Clone)]
@@ -63,56 +65,88 @@ impl DriverPackage {
     }
 }
 
-/// The driver's layer; `None` if `base` has a driver and no other is given.
+pub struct Layer {
+    pub files: Files,
+    /// The version of the package that holds the Level Zero driver.
+    pub release: String,
+}
+
+/// The `given` packages, or else the pinned ones, laid out for `base`.
 pub fn layer(
     fetcher: &Fetcher<'_>,
-    packages: &[DriverPackage],
+    parts: &Parts,
+    given: &[DriverPackage],
     base: &Files,
-) -> Result<Option<Files>, Error> {
-    let mut files = if !packages.is_empty() {
-        let pins: Vec<Pin> =
-            packages.iter().map(|package| package.pin(fetcher)).collect::<Result<_, _>>()?;
-        let unpacked: Vec<_> =
-            pins.iter().map(|pin| fetcher.package(pin)).collect::<Result<_, _>>()?;
-        debian::merge(&unpacked)?
-    } else if base.library(LEVEL_ZERO_DRIVER).is_none() {
-        debian::pinned(fetcher, "driver")?
-    } else {
-        return Ok(None);
-    };
-    let libc = base.find_library("libc.so.6");
-    link_by_soname(
-        &mut files,
-        &libc.map_or(RelativePath::fixed(DEBIAN_LIBRARIES), |at| at.parent()),
-    );
-    Ok(Some(files))
-}
-
-/// Does the work of `ldconfig`: each library gets its soname in the folder of the base's libc.
-fn link_by_soname(files: &mut Files, searched: &RelativePath) {
-    let is_installed = |path: &&RelativePath| {
-        [LOCAL_LIBRARIES, DEBIAN_LIBRARIES].contains(&path.parent().as_str())
-    };
-    let libraries = files.tree.entries.iter().filter(|(_, entry)| entry.is_file());
-    let links: Vec<(RelativePath, RelativePath)> = (libraries.map(|(path, _)| path))
-        .filter(is_installed)
-        .filter_map(|path| {
-            Some((searched.join(&files.library_at(path)?.soname()?.parse().ok()?), path.clone()))
-        })
-        .collect();
-    for (link, library) in links {
-        if files.tree.get(&link).is_none() {
-            files.add_link(link, library.relative_to(searched));
+) -> Result<Layer, Error> {
+    let mut packages = Vec::new();
+    let pins: Vec<Pin> = if given.is_empty() {
+        for (name, _) in sources(parts).filter(|(_, source)| source.debs.is_some()) {
+            packages.extend(parts.packages(fetcher, name)?);
         }
+        let addresses = addresses(parts)?;
+        pin_all(fetcher, &addresses).map_err(|error| bring_by_hand(error, &addresses))?
+    } else {
+        pin_all(fetcher, given)?
+    };
+    for pin in &pins {
+        packages.push(fetcher.package(pin)?);
     }
+    let debs: Vec<Deb<'_>> = packages
+        .into_iter()
+        .map(|package| Deb::read(fetcher, package))
+        .collect::<Result<_, _>>()?;
+    let mut files = debian::merge(&debs)?;
+    let libc = base.find_library("libc.so.6");
+    let searched = libc.map_or(RelativePath::fixed(LIBRARIES), |at| at.parent());
+    debian::link_by_soname(&mut files, &searched);
+    let holder = debs.iter().find(|deb| {
+        deb.package.installed().any(|(path, _)| path.file_name().starts_with(LEVEL_ZERO_DRIVER))
+    });
+    Ok(Layer { files, release: holder.map(Deb::version).unwrap_or_default().to_owned() })
 }
 
-/// Proves that the image's driver can load, and names the GPUs that it is too old for.
-pub fn check(image: &Files) -> Result<Vec<&'static str>, Error> {
+fn sources(parts: &Parts) -> impl Iterator<Item = (&Name, &Source)> {
+    parts.sources().filter(|(name, _)| name.as_str().starts_with(SOURCES))
+}
+
+fn addresses(parts: &Parts) -> Result<Vec<DriverPackage>, Fault> {
+    let others = sources(parts).filter(|(_, source)| source.debs.is_none());
+    let packages = others.map(|(name, source)| match (&source.url, source.sha256) {
+        (Some(url), digest @ Some(_)) => Ok(DriverPackage { url: url.0.clone(), digest }),
+        _ => Err(parts.lacks(&format!("`debs`, or `url` and `sha256`, in `{name}`"))),
+    });
+    packages.collect()
+}
+
+/// Where the pinned driver's packages are.
+#[allow(dead_code)]
+pub fn driver_urls() -> Result<Vec<Url>, Error> {
+    Ok(addresses(&Parts::open()?)?.into_iter().map(|package| package.url).collect())
+}
+
+fn pin_all(fetcher: &Fetcher<'_>, packages: &[DriverPackage]) -> Result<Vec<Pin>, Error> {
+    fetch::in_parallel(packages.iter().collect(), |package| package.pin(fetcher))
+}
+
+/// The driver is on another host than the registries, which a network may well allow alone.
+fn bring_by_hand(error: Error, packages: &[DriverPackage]) -> Error {
+    use fetch::Error::{Network, NotFound, Offline};
+    let Error::Fetch(Network { .. } | NotFound { .. } | Offline { .. }) = error else {
+        return error;
+    };
+    let mut remedy = "download these into driver/, and add `--driver driver/*.deb`:".to_owned();
+    for DriverPackage { url, .. } in packages {
+        let _ = write!(remedy, "\n{url}");
+    }
+    Fault::new(format!("cannot get Intel's GPU driver: {error}"), remedy).into()
+}
+
+/// Proves that the image's driver can load.
+pub fn check(image: &Files) -> Result<Driver, Error> {
     let remedy = || {
         format!(
             "give --driver every package of one release: {CURRENT_PACKAGES}. \
-             Debian unstable's also need its libc6, libstdc++6 and libgcc-s1"
+             A distribution's also need what they depend on, down to its libc6"
         )
     };
     let file = image.find_library(LEVEL_ZERO_DRIVER).ok_or_else(|| {
@@ -131,12 +165,17 @@ pub fn check(image: &Files) -> Result<Vec<&'static str>, Error> {
             "the image has no OpenCL driver, which oneDNN may need; add intel-opencl-icd",
         );
     }
-    let lacking = Driver::named(file.file_name()).predates();
+    Ok(Driver::named(file.file_name()))
+}
+
+/// Names the GPUs that the driver is too old for.
+pub fn warn_of_age(driver: Driver) -> Vec<&'static str> {
+    let lacking = driver.predates();
     if !lacking.is_empty() {
         progress::warn(format_args!(
             "the image's GPU driver is too old for: {}.\nFor those, give --driver {CURRENT_PACKAGES}",
             lacking.join(", ")
         ));
     }
-    Ok(lacking)
+    lacking
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::deploy::host::LIBRARY_FOLDERS;
 use crate::deploy::library::Library;
-use crate::store::{Digest, Entry, RelativePath, Tree};
+use crate::store::{self, Digest, Entry, RelativePath, Tree, TreeWriter};
 
 #[derive(Clone)]
 enum Content {
@@ -81,6 +81,15 @@ impl Files {
         Ok(match &self.contents[path] {
             Content::Disk(source) => Box::new(fs_err::File::open(source)?),
             Content::Made(bytes) => Box::new(&bytes[..]),
+        })
+    }
+
+    /// Files on disk must be the store's, since they are shared and not copied.
+    pub fn write(&self, writer: &mut TreeWriter) -> Result<(), store::Error> {
+        self.tree.entries.iter().try_for_each(|(path, entry)| match self.contents.get(path) {
+            Some(Content::Made(bytes)) if entry.is_file() => writer.add_bytes(path, bytes, false),
+            Some(Content::Disk(source)) => writer.add_stored(path, source, entry),
+            _ => writer.add_stored(path, Path::new(""), entry),
         })
     }
 

@@ -7,19 +7,27 @@ mod driver;
 mod files;
 mod layer;
 mod oci;
+mod parts;
+mod root;
+mod system;
 mod unpack;
 
 use base::Base;
 pub use base::BaseSource;
-pub use driver::DriverPackage;
+#[allow(unused_imports)]
+pub use driver::{DriverPackage, driver_urls};
 use files::Files;
 use layer::Layer;
 pub use oci::Image;
+use parts::Parts;
 use rayon::prelude::*;
+#[allow(unused_imports)]
+pub use root::{DriverRoot, driver_root};
 
+use super::host::LEVEL_ZERO_DRIVER;
 use super::library::Shortfall;
 use super::{Error, Fault, ollama, unpack_verified};
-use crate::artifact::Artifact;
+use crate::artifact::{Artifact, Manifest};
 use crate::fetch::Fetcher;
 use crate::store::{Folder, RelativePath, Scratch};
 
@@ -29,7 +37,7 @@ pub const KERNEL_CACHE: &str = "var/cache/gpu-kernels";
 const PREFIX: &str = "opt/ollama";
 /// Where Ollama looks for certificates on Debian, Fedora and SUSE.
 const CERTIFICATE_FILES: [&str; 3] =
-    [debian::CERTIFICATES, "etc/pki/tls/certs/ca-bundle.crt", "etc/ssl/ca-bundle.pem"];
+    [system::CERTIFICATES, "etc/pki/tls/certs/ca-bundle.crt", "etc/ssl/ca-bundle.pem"];
 
 pub struct Assembled {
     pub image: Image,
@@ -51,13 +59,14 @@ pub fn assemble(
         return Err(Fault::new(format!("the artifact has no {}", ollama::PROGRAM), remedy).into());
     }
     let scratch = fetcher.store.scratch()?;
+    let pinned = Parts::open()?;
     let (mut base, system) = match base {
-        None => (Base::default(), Some(("base", debian::base(fetcher)?))),
+        None => (Base::default(), Some(("base", system::base(fetcher, &pinned)?))),
         Some(source) => {
             let base = Base::open(source, fetcher, scratch.path())?;
             let has = |file| base.files.real_file(&RelativePath::fixed(file)).is_some();
-            let added =
-                (!CERTIFICATE_FILES.into_iter().any(has)).then(|| debian::certificates(fetcher));
+            let added = (!CERTIFICATE_FILES.into_iter().any(has))
+                .then(|| system::certificates(fetcher, &pinned));
             (base, added.transpose()?.map(|files| ("certificates", files)))
         }
     };
@@ -65,15 +74,24 @@ pub fn assemble(
     for (_, files) in &parts {
         base.files.stack(files);
     }
-    if let Some(shortfall) = Shortfall::of(manifest, &|name| base.files.library(name)) {
-        let remedy = "use a newer or fuller base, or leave --base out";
-        return Err(Fault::new(shortfall.describe("the base image"), remedy).into());
-    }
-    if let Some(files) = driver::layer(fetcher, driver_packages, &base.files)? {
+    check_floor(
+        manifest,
+        &base.files,
+        "the base image",
+        "use a newer or fuller base, or leave --base out",
+    )?;
+    if !driver_packages.is_empty() || base.files.library(LEVEL_ZERO_DRIVER).is_none() {
+        let files = driver::layer(fetcher, &pinned, driver_packages, &base.files)?.files;
         base.files.stack(&files);
         parts.push(("driver", files));
+        check_floor(
+            manifest,
+            &base.files,
+            "the driver's layer",
+            "leave that library's package out of --driver",
+        )?;
     }
-    let unsupported_gpus = driver::check(&base.files)?;
+    let unsupported_gpus = driver::warn_of_age(driver::check(&base.files)?);
 
     let mut writer = fetcher.store.writer()?;
     unpack_verified(artifact, &mut writer)?;
@@ -84,6 +102,11 @@ pub fn assemble(
     let config = config::describe(&base.config, &base.layers, &added, manifest);
     let image = Image::new(&config, [base.layers, added].concat());
     Ok(Assembled { image, unsupported_gpus, _scratch: scratch })
+}
+
+fn check_floor(manifest: &Manifest, image: &Files, part: &str, remedy: &str) -> Result<(), Fault> {
+    let shortfall = Shortfall::of(manifest, &|name| image.library(name));
+    shortfall.map_or(Ok(()), |shortfall| Err(Fault::new(shortfall.describe(part), remedy)))
 }
 
 /// The artifact's layers, with what changes most often last. The manifest and the licences

@@ -1,23 +1,45 @@
 //! `bundle image`, judged by the real container tools.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::harness::ollama::{Ollama, cpu_device, models};
-use crate::harness::server::{Answer, Server};
-use crate::harness::{Background, Runs, Workspace, free_port, sha256};
+use crate::harness::{Background, Runs, Workspace, driver, free_port};
 
-fn make(workspace: &Workspace, arguments: &[&str]) -> Value {
-    workspace.command(["image", "--json"]).args(arguments).run().succeeds().json()
+/// With Debian testing's driver, since the pinned one is on a host that tests do not reach.
+pub fn make(workspace: &Workspace, arguments: &[&str]) -> Value {
+    let mut image = workspace.command(["image", "--json"]);
+    image.args(arguments).arg("--driver").args(driver::testing()).run().succeeds().json()
 }
 
-fn layers(image: &Value, field: &str) -> Vec<Value> {
+/// Unpacks `image.tar` to `container/`.
+pub fn unpack(workspace: &Workspace) {
+    workspace.shell(
+        "skopeo --insecure-policy copy --preserve-digests oci-archive:image.tar oci:layout:latest
+        unshare --map-root-user umoci unpack --rootless --image layout:latest container; cp container/config.json original.json",
+    );
+}
+
+/// bubblewrap in the unpacked image, with its variables. Add options, then the program.
+pub fn enter(workspace: &Workspace) -> Command {
+    let config = workspace.shell("skopeo inspect --raw --config oci:layout:latest").json();
+    let mut inside = workspace.program("bwrap");
+    inside.args(["--bind", "container/rootfs", "/", "--proc", "/proc", "--dev", "/dev"]);
+    inside.args(["--die-with-parent", "--clearenv"]);
+    for variable in config["config"]["Env"].as_array().unwrap() {
+        inside.arg("--setenv").args(variable.as_str().unwrap().splitn(2, '='));
+    }
+    inside
+}
+
+pub fn layers(image: &Value, field: &str) -> Vec<Value> {
     image["layers"].as_array().unwrap().iter().map(|layer| layer[field].clone()).collect()
 }
 
 /// `full` with a stand-in of a few bytes for each part, so that its image takes no time.
-fn small_artifact(workspace: &Workspace, backend: &str) -> String {
+pub fn small_artifact(workspace: &Workspace, backend: &str) -> String {
     workspace.write_program("files/bin/ollama", "#!/bin/sh\n");
     workspace.write("files/lib/ollama/sycl/lib/runtime", "runtime");
     workspace.write("files/lib/ollama/sycl/backend", backend);
@@ -64,16 +86,14 @@ fn serve(workspace: &Workspace, variables: &[String], mounted: &[PathBuf]) -> Ol
 }
 
 #[test]
-fn ollama_answers_in_the_image_and_level_zero_opens_its_driver() {
+fn ollama_answers_in_the_image_and_level_zero_opens_debian_12s_driver() {
     let workspace = Workspace::shared();
-    let made = workspace.bundle(["image", "--json", "-o", "image.tar"]).succeeds();
+    let mut image = workspace.command(["image", "--json", "-o", "image.tar", "--driver"]);
+    let made = image.args(driver::debian_12()).run().succeeds();
     let made = made.says("driver is too old for: Arc B-series (Battlemage)").json();
     assert_eq!(layers(&made, "name"), ["base", "driver", "runtime", "ollama", "backend"]);
     assert!(layers(&made, "size")[4].as_u64().unwrap() < 5_000_000);
-    workspace.shell(
-        "skopeo --insecure-policy copy --preserve-digests oci-archive:image.tar oci:layout:latest
-        unshare --map-root-user umoci unpack --rootless --image layout:latest container; cp container/config.json original.json",
-    );
+    unpack(&workspace);
     let unwanted = "-iname '*cuda*' ! -name 'libicudata*' -o -iname '*mlx*' -o -iname '*vulkan*' -o -path '*/bin/*cc' -o -path '*/bin/clang*'";
     assert_eq!(workspace.shell(&format!("cd container/rootfs; find . {unwanted}")).stdout, "");
     let certificates = workspace.read("container/rootfs/etc/ssl/certs/ca-certificates.crt");
@@ -102,11 +122,7 @@ fn ollama_answers_in_the_image_and_level_zero_opens_its_driver() {
 
     let config = workspace.shell("skopeo inspect --raw --config oci:layout:latest").json();
     assert_eq!(config["config"]["Healthcheck"]["Test"], json!(["CMD", "ollama", "ps"]));
-    let mut health = workspace.program("bwrap");
-    health.args(["--bind", "container/rootfs", "/", "--proc", "/proc", "--clearenv"]);
-    for variable in config["config"]["Env"].as_array().unwrap() {
-        health.arg("--setenv").args(variable.as_str().unwrap().splitn(2, '='));
-    }
+    let mut health = enter(&workspace);
     health.args(["--setenv", "OLLAMA_HOST", &ollama.address, "ollama", "ps"]);
     health.run().succeeds().says("smollm2");
 }
@@ -123,8 +139,11 @@ fn a_push_and_a_pull_keep_the_digest() {
     workspace.shell(&pull);
     let index: Value = serde_json::from_str(&workspace.read("pulled/index.json")).unwrap();
     assert_eq!(index["manifests"][0]["digest"], made["digest"]);
-    workspace.bundle(["image", "--push", &name]).succeeds().never_says("Pushing");
-    workspace.bundle(["image", "--push", "127.0.0.1:1/arc:1"]).exits(1).says("cannot push");
+    let push = |name: &str| {
+        workspace.command(["image", "--push", name, "--driver"]).args(driver::testing()).run()
+    };
+    push(&name).succeeds().never_says("Pushing");
+    push(&format!("127.0.0.1:{}/arc:1", free_port())).exits(1).says("cannot push");
 }
 
 #[test]
@@ -141,19 +160,17 @@ fn podman_loads_it_and_dockers_format_reads_it() {
     assert_eq!(config["config"]["Entrypoint"], json!(["/opt/ollama/bin/ollama"]));
 }
 
-/// The digest is golden: it holds no time, and changes only with the base's pins or the format.
+/// The base's digest is golden: it holds no time, and changes only with the base's pins or the format.
 #[test]
-fn the_digest_is_the_same_on_any_day_and_a_new_backend_changes_one_layer() {
-    let workspace = Workspace::new();
-    workspace.shell(&format!("mkdir -p $BUNDLE_STORE/v1; $BUNDLE fetch image --store '{0}'; cp -al '{0}/v1/downloads' $BUNDLE_STORE/v1", crate::harness::shared_store().display()));
+fn the_layers_are_the_same_on_any_day_and_a_new_backend_changes_one() {
+    let workspace = Workspace::shared();
     let first = make(&workspace, &[&small_artifact(&workspace, "old"), "-o", "first.tar"]);
-    assert_eq!(
-        first["digest"],
-        "sha256:74eec3448993f07603c4d33aea03ce06033c53ebb223bbccda99cf94c39ea74f"
-    );
     let second = make(&workspace, &[&small_artifact(&workspace, "new"), "-o", "second.tar"]);
     let (old, new) = (layers(&first, "digest"), layers(&second, "digest"));
     assert!(old[..4] == new[..4] && old[4] != new[4]);
+    assert_eq!(old[0], "sha256:276c2a745c644ca84c92f5f85f7546f1c1a4ad6621e3f2c11041508833f5293a");
+    let config = workspace.shell("skopeo inspect --raw --config oci-archive:first.tar").json();
+    assert_eq!(config["created"], "1980-01-01T00:00:00Z");
 }
 
 #[test]
@@ -164,8 +181,12 @@ fn a_base_is_a_layout_an_archive_or_a_digest_in_a_registry() {
     let base = make(&workspace, &[&artifact, "-o", "base.tar", "--push", &format!("{name}:1")]);
     workspace.shell("mkdir layout; tar -xf base.tar -C layout");
     let by_digest = format!("{name}@{}", base["digest"].as_str().unwrap());
-    let images = ["layout", "base.tar", &by_digest]
-        .map(|base| make(&workspace, &[&artifact, "-o", "image.tar", "--base", base]));
+    let images = ["layout", "base.tar", &by_digest].map(|base| {
+        workspace
+            .bundle(["image", "--json", &artifact, "-o", "image.tar", "--base", base])
+            .succeeds()
+            .json()
+    });
     assert!(images.iter().all(|image| image["digest"] == images[0]["digest"]));
     assert_eq!(layers(&images[0], "digest")[..5], layers(&base, "digest"));
     assert!(!layers(&images[0], "name").contains(&"driver".into()));
@@ -176,45 +197,4 @@ fn a_base_is_a_layout_an_archive_or_a_digest_in_a_registry() {
     on("recipe.toml").exits(1).says("cannot use the base image");
     workspace.shell("umoci init --layout empty; umoci new --image empty:1");
     on("empty").exits(1).says("which the base image lacks");
-}
-
-#[test]
-fn a_driver_is_given_as_files_or_by_url_and_must_be_whole() {
-    let workspace = Workspace::shared();
-    let artifact = small_artifact(&workspace, "");
-    // Stand-ins in the layout of Intel's packages, whose compiler lies in /usr/local/lib.
-    workspace.shell(
-        r#"package() { mkdir -p $1/DEBIAN $1/$2; gcc -shared -xc -Wl,-soname,$3 -o $1/$2/$3$4 - <<<"$5"
-            printf 'Package: %s\nVersion: 1\nArchitecture: amd64\n' $1 >$1/DEBIAN/control; dpkg-deb -b $1; }
-        package driver usr/lib/x86_64-linux-gnu libze_intel_gpu.so.1 .6.35096 'char *names[] = {"a", "libigc.so.2"};'
-        package compiler usr/local/lib libigc.so.2 .18.5 'int compile;'"#,
-    );
-    let bytes = fs_err::read(workspace.path("compiler.deb")).unwrap();
-    let server = Server::start(move |_, _| Answer::File(bytes.clone()));
-    let url = format!("{}/compiler.deb", server.address);
-    let with = |packages: &[&str]| {
-        workspace
-            .command(["image", &artifact, "--json", "-o", "image.tar", "--driver"])
-            .args(packages)
-            .run()
-    };
-    let hash = sha256(&workspace.path("compiler.deb"));
-    let made = with(&["driver.deb", &format!("{url}#sha256={hash}")])
-        .succeeds()
-        .never_says("too old")
-        .json();
-    assert_eq!(made["unsupported_gpus"], json!([]));
-    assert_eq!(made["digest"], with(&["driver.deb", "compiler.deb"]).succeeds().json()["digest"]);
-
-    with(&["driver.deb"]).exits(1).says("libigc.so.2, which is missing");
-    with(&["compiler.deb"]).exits(1).says("hold no libze_intel_gpu.so.1");
-    with(&[&url]).exits(2).says("URL#sha256=HASH");
-    with(&[&format!("{url}#sha256={}", "0".repeat(64))]).exits(1).says(&hash);
-    let runner = crate::harness::ollama::runner();
-    workspace
-        .command(["image", "-o", "image.tar"])
-        .arg(runner)
-        .run()
-        .exits(1)
-        .says("--output full");
 }

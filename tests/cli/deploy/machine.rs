@@ -3,7 +3,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
-use crate::harness::{Workspace, tools};
+use crate::harness::Workspace;
 
 /// A PCI address, a device number, and the kernel module that takes it.
 pub type Card = (&'static str, u16, &'static str);
@@ -68,7 +68,7 @@ impl Machine {
         let mut link = self.program("bash");
         assert!(
             link.args(["-ec", script])
-                .arg(tools::source("image", "driver"))
+                .arg(crate::harness::driver::debian_12_unpacked())
                 .status()
                 .unwrap()
                 .success()

@@ -4,6 +4,7 @@ mod compose;
 mod doctor_hardware;
 mod doctor_runner;
 mod image;
+mod image_driver;
 mod install;
 mod install_ollama;
 mod machine;
