@@ -185,3 +185,8 @@ fn section_digests(content: &mut dyn Read) -> io::Result<Values> {
     }
     Ok(digests)
 }
+
+/// Whether `path` is an artifact that nobody has changed.
+pub fn is_intact(path: &std::path::Path) -> bool {
+    Artifact::open(path).and_then(|found| verify(&found)).is_ok_and(|verdict| verdict.is_intact())
+}

@@ -4,13 +4,14 @@ mod compare;
 mod manifest;
 mod pack;
 mod read;
+mod room;
 mod sbom;
 mod why;
 mod write;
 
-pub use compare::{Difference, FileChange, ValueChange, Verdict, diff, verify};
-pub use manifest::{Identity, METADATA_FOLDER, Manifest, Package};
-pub use pack::Prebuilt;
+pub use compare::{Difference, FileChange, ValueChange, Verdict, diff, is_intact, verify};
+pub use manifest::{Identity, MANIFEST_FILE, METADATA_FOLDER, Manifest, Package};
+pub use pack::{Prebuilt, UNNAMED};
 pub use read::Artifact;
 pub use why::{Reason, Reasons};
 pub use write::Staged;

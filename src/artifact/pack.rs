@@ -6,16 +6,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::manifest::{Identity, METADATA_FOLDER, Manifest};
+use super::room::Room;
 use super::{Error, Staged};
 use crate::closure::{self, Floor, HostPolicy, Layout, Node, Placed, Rules, Soname};
+use crate::recipe::Name;
 use crate::store::{self, RelativePath, Scratch, is_executable, link_text};
 
 /// What the host provides unless told otherwise, beside glibc.
 const USUAL_HOST_LIBRARIES: [&str; 2] = ["libstdc++.so.6", "libgcc_s.so.1"];
 /// A fixed name, so that the bytes do not depend on what the folder is called.
-const NAME: &str = "packed";
+pub const UNNAMED: &str = "packed";
 
 pub struct Prebuilt {
+    pub name: Option<Name>,
+    pub version: Option<Name>,
     pub root: PathBuf,
     pub search: Vec<PathBuf>,
     pub dlopen: Vec<Soname>,
@@ -24,6 +28,7 @@ pub struct Prebuilt {
 
 /// A prebuilt tree with its libraries collected.
 pub struct Collected {
+    identity: Identity,
     pub layout: Layout,
     pub rules: Rules,
     edited: BTreeSet<RelativePath>,
@@ -66,9 +71,14 @@ impl Prebuilt {
                 })
                 .collect()
         };
-        let scratch = Scratch::new_in(&std::env::temp_dir())?;
+        let scratch = Scratch::temporary()?;
         let edited = closure::collect(&mut layout, &rules, &search, scratch.path())?;
-        Ok(Collected { layout, rules, edited, scratch })
+        let identity = Identity {
+            name: self.name.as_ref().map_or(UNNAMED, Name::as_str).to_owned(),
+            version: self.version.as_ref().map(Name::to_string),
+            ..Identity::default()
+        };
+        Ok(Collected { identity, layout, rules, edited, scratch })
     }
 
     fn position(&self, file: &Path) -> usize {
@@ -76,24 +86,30 @@ impl Prebuilt {
     }
 
     /// The metadata of an earlier packing is left out, since it is written afresh.
-    fn list(&self) -> Result<Layout, store::Error> {
+    fn list(&self) -> Result<Layout, Error> {
         fs_err::read_dir(&self.root)?;
-        let mut layout = Layout::new();
+        let (mut layout, mut room) = (Layout::new(), Room::default());
         let walk = walkdir::WalkDir::new(&self.root).min_depth(1).into_iter();
         for found in walk.filter_entry(|found| found.relative_path() != Path::new(METADATA_FOLDER))
         {
-            let found = found?;
-            let path = RelativePath::from_path(found.relative_path())?;
+            let found = found.map_err(store::Error::from)?;
+            let path =
+                RelativePath::from_path(found.relative_path()).map_err(store::Error::from)?;
             let node = match found.file_type() {
                 kind if kind.is_dir() => Node::Directory,
-                kind if kind.is_symlink() => {
-                    Node::Link(link_text(&fs_err::read_link(found.path())?)?)
-                }
+                kind if kind.is_symlink() => Node::Link(
+                    link_text(&fs_err::read_link(found.path())?).map_err(store::Error::from)?,
+                ),
                 kind if kind.is_file() => {
                     Node::File(placed(found.into_path(), format!("tree:{path}"))?)
                 }
-                _ => return Err(store::Error::SpecialFile(found.path().display().to_string())),
+                _ => {
+                    return Err(
+                        store::Error::SpecialFile(found.path().display().to_string()).into()
+                    );
+                }
             };
+            room.take(&path, &node)?;
             layout.insert(path, node);
         }
         Ok(layout)
@@ -107,8 +123,7 @@ fn placed(source: PathBuf, origin: String) -> io::Result<Placed> {
 
 impl Collected {
     pub fn write(self, archive: impl Write, workers: usize) -> Result<Manifest, Error> {
-        let Self { layout, rules, edited, scratch } = self;
-        let identity = Identity { name: NAME.to_owned(), ..Identity::default() };
+        let Self { identity, layout, rules, edited, scratch } = self;
         let staged = Staged {
             identity,
             layout,

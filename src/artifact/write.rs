@@ -11,6 +11,7 @@ use zstd::stream::raw::CParameter;
 use super::manifest::{
     FORMAT, HostNeeds, Identity, MAX_BYTES, METADATA_FOLDER, Manifest, Package, Record,
 };
+use super::room::Room;
 use super::{Error, sbom};
 use crate::closure::{self, Layout, Node, Placed, Rules};
 use crate::lock::PLATFORM;
@@ -57,6 +58,12 @@ impl Staged<'_> {
 
     /// Proves the tree, then writes it. The bytes do not depend on `workers`.
     pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Manifest, Error> {
+        let mut room = Room::default();
+        self.layout.iter().try_for_each(|(path, node)| room.take(path, node))?;
+        // Hashed before the proof and again in the archive, so what ships is what was proved.
+        let records =
+            self.layout.par_iter().map(|(path, node)| Ok((path.clone(), self.record(path, node)?)));
+        let files = records.collect::<io::Result<_>>()?;
         let proof = closure::prove(&self.layout, self.rules)?;
         let host = HostNeeds {
             floor: proof.floor,
@@ -71,11 +78,7 @@ impl Staged<'_> {
             packages: self.packages.clone(),
             roots: proof.roots,
             edges: proof.edges,
-            files: self
-                .layout
-                .par_iter()
-                .map(|(path, node)| Ok((path.clone(), self.record(path, node)?)))
-                .collect::<io::Result<_>>()?,
+            files,
         };
         let sbom_path = RelativePath::fixed(METADATA_FOLDER).join(&RelativePath::fixed(sbom::FILE));
         self.add_text(&sbom_path, &pretty(&sbom::describe(&manifest)))?;

@@ -9,6 +9,7 @@ mod package;
 mod plan;
 mod provenance;
 mod publish;
+mod rebuild;
 mod roots;
 mod sandbox;
 mod stage;
@@ -16,6 +17,7 @@ mod step;
 mod survey;
 mod target;
 mod trace;
+mod variation;
 mod watchdog;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,18 +27,21 @@ use std::sync::{LazyLock, OnceLock};
 pub use check::Report as CheckReport;
 pub use error::Error;
 pub use plan::{Plan, StepPlan};
+pub use provenance::{is_checksum, is_statement};
 pub use publish::push_inputs;
+pub use rebuild::Cause;
 use roots::Purpose;
 use serde::Serialize;
 use step::Action;
 pub use step::latest_record;
 pub use target::Target;
+use variation::Variation;
 
 use crate::cache::Caches;
-use crate::fetch::{Fetcher, PinnedSource, in_parallel};
+use crate::fetch::{Fetcher, PinnedSource};
 use crate::lock::Pinned;
 use crate::recipe::Name;
-use crate::store::{self, Area, Digest, Entry, RelativePath, Store};
+use crate::store::{self, Digest, Entry, RelativePath, Store};
 
 static NO_CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
 
@@ -45,6 +50,9 @@ pub struct Builder<'a> {
     caches: &'a Caches,
     jobs: usize,
     bubblewrap: OnceLock<PathBuf>,
+    variation: Variation,
+    /// In a rebuild, whose own store does not last: the store that keeps its logs and failures.
+    lasting: Option<&'a Store>,
 }
 
 /// An artifact in the store.
@@ -61,8 +69,12 @@ pub struct Built {
     pub from: Origin,
     /// The `.sha256` file.
     pub checksum: PathBuf,
+    #[serde(skip)]
+    pub checksum_digest: Digest,
     /// The in-toto statement.
     pub provenance: PathBuf,
+    #[serde(skip)]
+    pub provenance_digest: Digest,
 }
 
 /// Where a result came from, or would.
@@ -76,7 +88,14 @@ pub enum Origin {
 
 impl<'a> Builder<'a> {
     pub fn new(fetcher: Fetcher<'a>, jobs: usize) -> Self {
-        Self { fetcher, caches: &NO_CACHES, jobs, bubblewrap: OnceLock::new() }
+        Self {
+            fetcher,
+            caches: &NO_CACHES,
+            jobs,
+            bubblewrap: OnceLock::new(),
+            variation: Variation::default(),
+            lasting: None,
+        }
     }
 
     /// Asks `caches` for artifacts, steps and inputs before making or fetching them.
@@ -117,57 +136,37 @@ impl<'a> Builder<'a> {
         self.built(target, tree, from)
     }
 
-    /// Builds again in an empty store that shares only the downloads, and keeps the result under
-    /// no key, so that it can be compared.
-    pub fn rebuild(&self, target: &Target<'_>) -> Result<Built, Error> {
-        let scratch = self.store().scratch()?;
-        let fresh = Store::open(scratch.path())?;
-        let sources = target.pinned.sources(&target.needed)?;
-        let pins: BTreeMap<Digest, _> = sources
-            .iter()
-            .flat_map(|source| source.pins)
-            .map(|pin| (pin.download_key(), pin))
-            .collect();
-        in_parallel(pins.into_iter().collect(), |(key, pin)| {
-            Ok::<_, Error>(fs_err::hard_link(
-                self.fetcher.download(pin)?,
-                fresh.path(Area::Downloads, key),
-            )?)
-        })?;
-        let builder = Builder {
-            fetcher: Fetcher::new(&fresh, true),
-            caches: &NO_CACHES,
-            jobs: self.jobs,
-            bubblewrap: self.bubblewrap()?.to_owned().into(),
-        };
-        let tree = self.store().commit(provenance::attach(target, builder.package(target)?)?)?;
-        self.built(target, tree, Origin::Build)
-    }
-
     fn built(&self, target: &Target<'_>, tree: Digest, from: Origin) -> Result<Built, Error> {
         let folder = self.store().folder(tree)?;
-        let path = folder.root.join(target.file_name());
-        match folder.tree.entries.get(target.file_name().as_str()) {
-            Some(&Entry::File { digest, size, .. })
-                if fs_err::metadata(&path).is_ok_and(|found| found.len() == size) =>
-            {
-                let [checksum, provenance] =
-                    provenance::EXTENSIONS.map(|extension| path.with_added_extension(extension));
-                let cached = from != Origin::Build;
-                Ok(Built {
-                    path,
-                    key: target.key,
-                    epoch: target.epoch,
-                    digest,
-                    size,
-                    cached,
-                    from,
-                    checksum,
-                    provenance,
-                })
+        let file = |name: String| {
+            let path = folder.root.join(&name);
+            match folder.tree.entries.get(name.as_str()) {
+                Some(&Entry::File { digest, size, .. })
+                    if fs_err::metadata(&path).is_ok_and(|found| found.len() == size) =>
+                {
+                    Ok((path, digest, size))
+                }
+                _ => Err(store::Error::Damaged(path)),
             }
-            _ => Err(store::Error::Damaged(path).into()),
-        }
+        };
+        let (path, digest, size) = file(target.file_name())?;
+        let [checksum, statement] = provenance::EXTENSIONS
+            .map(|extension| file(format!("{}.{extension}", target.file_name())));
+        let ((checksum, checksum_digest, _), (provenance, provenance_digest, _)) =
+            (checksum?, statement?);
+        Ok(Built {
+            path,
+            key: target.key,
+            epoch: target.epoch,
+            digest,
+            size,
+            cached: from != Origin::Build,
+            from,
+            checksum,
+            checksum_digest,
+            provenance,
+            provenance_digest,
+        })
     }
 
     /// The trees of the sources and steps in `wanted`.

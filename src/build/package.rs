@@ -1,15 +1,15 @@
 //! From an output's inputs to its archive.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::BufWriter;
+use std::io::{self, BufWriter};
 
 use super::stage::Stage;
 use super::{Builder, Error, Target};
-use crate::artifact::{METADATA_FOLDER, Staged};
+use crate::artifact::{METADATA_FOLDER, Manifest, Staged};
 use crate::closure::{self, Node, Placed};
 use crate::progress::Task;
-use crate::recipe::Name;
-use crate::store::{self, BUFFER_SIZE, Entry, RelativePath, TreeWriter};
+use crate::recipe::{InputPath, Name};
+use crate::store::{self, BUFFER_SIZE, Changed, Digest, Entry, RelativePath, TreeWriter};
 
 impl Builder<'_> {
     pub(super) fn stage<'t>(
@@ -57,16 +57,18 @@ impl Builder<'_> {
 
         task.status("proving and compressing");
         let mut writer = self.store().writer()?;
+        let mut manifest = None;
         writer.write_file(
             &target.file_name().parse().map_err(store::Error::from)?,
             false,
             |file| {
                 staged
                     .write(BufWriter::with_capacity(BUFFER_SIZE, file), self.jobs)
-                    .map(drop)
+                    .map(|written| manifest = Some(written))
                     .map_err(Error::from)
             },
         )?;
+        manifest.iter().try_for_each(|manifest| require_sound_inputs(&stage, manifest))?;
         task.finish();
         Ok(writer)
     }
@@ -97,6 +99,24 @@ impl Builder<'_> {
         }
         Ok(())
     }
+}
+
+/// A stored file that was damaged would give this key another artifact, which would verify.
+fn require_sound_inputs(stage: &Stage<'_>, manifest: &Manifest) -> Result<(), store::Error> {
+    for record in manifest.files.values() {
+        let origin = record.origin.as_ref().and_then(|text| text.parse::<InputPath>().ok());
+        let stored = origin.and_then(|from| stage.inputs.get(&from.input)?.file(&from.path));
+        let Some((path, listed @ &Entry::File { digest: expected, .. })) = stored else { continue };
+        let is_sound = if record.edited {
+            Digest::of_file(&path)?.0 == expected
+        } else {
+            record.entry == *listed
+        };
+        if !is_sound {
+            return Err(io::Error::from(Changed { path, expected }).into());
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -14,6 +14,8 @@ use crate::store::{self, Digest, Entry, TreeWriter};
 /// Added to the archive's name, for the checksum and for the statement.
 pub const EXTENSIONS: [&str; 2] = ["sha256", "intoto.json"];
 
+const BUILDER: &str = "urn:bundle:builder";
+
 /// The store's key for the archive and these files, which may change while the archive does not.
 pub fn result_key(target: &Target<'_>) -> Digest {
     Digest::of_value("artifact with provenance 1", &target.key)
@@ -32,6 +34,21 @@ pub fn attach(target: &Target<'_>, mut writer: TreeWriter) -> Result<TreeWriter,
         writer.add_bytes(&path, text.as_bytes(), false)?;
     }
     Ok(writer)
+}
+
+/// Whether `text` is a checksum file as [`attach`] writes one, for any artifact.
+pub fn is_checksum(text: &str) -> bool {
+    let line = text.strip_suffix(".tar.zst\n").filter(|line| !line.contains('\n'));
+    line.and_then(|line| line.split_once("  "))
+        .is_some_and(|(hex, _)| hex.parse::<Digest>().is_ok())
+}
+
+/// Whether `text` is a statement as [`attach`] writes one, for any artifact.
+pub fn is_statement(text: &str) -> bool {
+    text.parse::<Value>().is_ok_and(|found| {
+        found["predicate"]["runDetails"]["builder"]["id"] == BUILDER
+            && format!("{found:#}\n") == text
+    })
 }
 
 fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
@@ -65,7 +82,7 @@ fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
                 "resolvedDependencies": dependencies,
             },
             "runDetails": {
-                "builder": { "id": "urn:bundle:builder", "version": { "epoch": target.epoch.to_string() } },
+                "builder": { "id": BUILDER, "version": { "epoch": target.epoch.to_string() } },
             },
         },
     }))

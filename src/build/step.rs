@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::sandbox::{SYSROOT, Sandbox, USER, USER_ID};
+use super::variation::Variation;
 use super::watchdog::{Limits, supervise};
 use super::{Builder, Error};
 use crate::fetch::CONDA_PREFIX;
@@ -54,6 +55,10 @@ impl Action {
         Digest::of_work("step", &(PLATFORM, self))
     }
 
+    fn trees(&self) -> impl Iterator<Item = Digest> {
+        self.inputs.values().copied().chain([self.env])
+    }
+
     /// For an action whose digests are all trees. `work` holds the folders that it may write to.
     fn sandbox(&self, store: &Store, work: &Path, jobs: usize) -> Sandbox {
         let mut sandbox = Sandbox::new();
@@ -79,7 +84,7 @@ impl Action {
         sandbox
     }
 
-    fn prepare(&self, work: &Path) -> std::io::Result<()> {
+    fn prepare(&self, work: &Path, variation: Variation) -> std::io::Result<()> {
         for folder in WRITABLE.into_iter().chain(["etc"]) {
             fs_err::create_dir(work.join(folder))?;
             fs_err::set_permissions(work.join(folder), Permissions::from_mode(0o755))?;
@@ -91,6 +96,7 @@ impl Action {
         fs_err::write(work.join("etc/group"), format!("{USER}:x:{USER_ID}:\n"))?;
         fs_err::write(work.join("step.sh"), &self.script)?;
         fs_err::write(work.join(ACTION_FILE), serde_json::to_vec(self)?)?;
+        variation.prepare(&work.join("etc"))?;
         walkdir::WalkDir::new(work).into_iter().try_for_each(|made| fix_time(made?.path()))
     }
 }
@@ -120,19 +126,25 @@ impl Builder<'_> {
                 .into());
         }
         let bubblewrap = self.bubblewrap()?;
-        for tree in action.inputs.values().chain([&action.env]) {
-            store.folder(*tree)?.seal()?;
+        for tree in action.trees() {
+            store.folder(tree)?.seal()?;
         }
         let work = store.scratch()?;
-        action.prepare(work.path())?;
+        action.prepare(work.path(), self.variation)?;
         let program = with_fixed_umask(["/bin/bash", "-euo", "pipefail", SCRIPT]);
-        let command = action
-            .sandbox(store, work.path(), self.jobs_for(step))
-            .detach()
-            .command(bubblewrap, "/build", &program);
-
-        let log = record_path(store, Area::Logs, &recipe.definition.name, name, key)?;
-        let failure = record_path(store, Area::Failures, &recipe.definition.name, name, key)?;
+        let record = |area| {
+            let path = record_path(
+                self.lasting.unwrap_or(store),
+                area,
+                &recipe.definition.name,
+                name,
+                key,
+            );
+            path.map(
+                |path| if self.lasting.is_some() { path.with_extension("rebuild") } else { path },
+            )
+        };
+        let (log, failure) = (record(Area::Logs)?, record(Area::Failures)?);
         remove_all(&failure)?;
         let limits = Limits {
             silence: step.silence_limit.or(Some(DEFAULT_LIMIT)),
@@ -140,8 +152,14 @@ impl Builder<'_> {
             total: None,
         };
         let task = Task::start("Building", name);
-        let outcome = supervise(command, &log, limits, &task)?;
+        let outcome = self.variation.run(self.jobs_for(step), |jobs| {
+            let mut sandbox = action.sandbox(store, work.path(), jobs);
+            supervise(sandbox.detach().command(bubblewrap, "/build", &program), &log, limits, &task)
+        })?;
         if !outcome.ending.is_success() {
+            if let Some(lasting) = self.lasting {
+                action.trees().try_for_each(|tree| lasting.share(&store.folder(tree)?))?;
+            }
             fs_err::rename(work.path(), failure)?;
             return Err(Error::Step {
                 step: name.clone(),

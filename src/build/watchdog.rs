@@ -13,6 +13,8 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use crate::progress::Task;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// Two looks are never further apart than this, unless we were stopped in between.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
 const SOURCE_EXTENSIONS: [&str; 9] = ["c", "cc", "cpp", "cxx", "cu", "f", "f90", "rs", "S"];
 const TAIL_LINES: usize = 25;
 const TAIL_BYTES: usize = 8192;
@@ -141,32 +143,38 @@ struct Watch {
     root: Pid,
     limits: Limits,
     system: System,
-    first_seen: HashMap<Pid, Instant>,
+    /// How long the sandbox has been watched. The other times are on this clock, which stands
+    /// still while we are stopped, as by Ctrl-Z, and can hear nothing.
+    watched: Duration,
+    first_seen: HashMap<Pid, Duration>,
     recent_output: Vec<u8>,
-    started: Instant,
-    last_heard: Instant,
+    last_heard: Duration,
     last_looked: Instant,
 }
 
 impl Watch {
     fn new(root: Pid, limits: Limits, system: System) -> Self {
-        let now = Instant::now();
         Self {
             root,
             limits,
             system,
             first_seen: HashMap::new(),
             recent_output: Vec::new(),
-            started: now,
-            last_heard: now,
-            last_looked: now,
+            watched: Duration::ZERO,
+            last_heard: Duration::ZERO,
+            last_looked: Instant::now(),
         }
     }
 
     fn hear(&mut self, bytes: &[u8]) {
-        self.last_heard = Instant::now();
+        self.last_heard = self.watched + self.unwatched();
         self.recent_output.extend(bytes);
         self.recent_output.drain(..self.recent_output.len().saturating_sub(TAIL_BYTES));
+    }
+
+    /// The time since the last look, less any pause.
+    fn unwatched(&self) -> Duration {
+        self.last_looked.elapsed().min(LONGEST_GAP)
     }
 
     fn tail(&self) -> String {
@@ -180,6 +188,7 @@ impl Watch {
         if self.last_looked.elapsed() < LOOK_INTERVAL {
             return None;
         }
+        self.watched += self.unwatched();
         self.last_looked = Instant::now();
         let processes = self.processes();
         // Of equally old processes this is the first, the driver that the script itself ran.
@@ -197,11 +206,12 @@ impl Watch {
             Some(Ending::SlowCompile(passed(self.limits.compile, compile.age)?, compile.clone()))
         }))
         .or_else(|| {
-            Some(Ending::Silent(passed(self.limits.silence, self.last_heard.elapsed())?, culprit()))
+            Some(Ending::Silent(
+                passed(self.limits.silence, self.watched.saturating_sub(self.last_heard))?,
+                culprit(),
+            ))
         })
-        .or_else(|| {
-            Some(Ending::TimedOut(passed(self.limits.total, self.started.elapsed())?, culprit()))
-        })
+        .or_else(|| Some(Ending::TimedOut(passed(self.limits.total, self.watched)?, culprit())))
     }
 
     /// Everything that runs in the sandbox, parents first.
@@ -218,7 +228,7 @@ impl Watch {
             family.extend(children.remove(&pid).unwrap_or_default());
             visited += 1;
         }
-        let now = Instant::now();
+        let now = self.watched;
         self.first_seen = family
             .iter()
             .map(|pid| (*pid, self.first_seen.get(pid).copied().unwrap_or(now)))
@@ -232,7 +242,7 @@ impl Watch {
                 .iter()
                 .map(|word| word.to_string_lossy().into_owned())
                 .collect();
-            Some(Running { command, age: now - self.first_seen[pid] })
+            Some(Running { command, age: now.saturating_sub(self.first_seen[pid]) })
         });
         running.collect()
     }

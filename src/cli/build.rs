@@ -1,21 +1,21 @@
 //! `bundle build`
 
 use std::fmt;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::Context;
 use super::caches::{Push, Trusted};
+use super::deliver::deliver;
 use super::diff::Compared;
 use super::report::{Outcome, Report, Usage, size};
 use super::selection::Selection;
 use crate::artifact::{self, Artifact};
-use crate::build::{Builder, Built, Origin};
-use crate::cache::{self, Blob, Pushed, SecretKey};
+use crate::build::{Builder, Built, Cause, Origin};
+use crate::cache::{Blob, Pushed, SecretKey};
 use crate::progress;
-use crate::store::{Digest, replace_file};
+use crate::store::Digest;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +26,8 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
-    /// Build again from nothing but the downloads, and fail if the bytes differ
+    /// Build again from nothing but the downloads, on fewer cores and with folders listed in
+    /// reverse, and fail if the bytes differ
     #[arg(long)]
     rebuild: bool,
 
@@ -61,6 +62,7 @@ struct Rebuilt {
     path: PathBuf,
     digest: Digest,
     difference: Option<Compared>,
+    cause: Option<Cause>,
 }
 
 impl Arguments {
@@ -92,8 +94,11 @@ impl Arguments {
             format_args!("{}: {}, {}", selected.recipe.place, size(artifact.size), artifact.digest),
         );
 
-        let rebuild =
-            if self.rebuild { Some(compare(&artifact, builder.rebuild(&target)?)?) } else { None };
+        let rebuild = if self.rebuild {
+            Some(compare(&artifact, builder.rebuild(&target, &artifact)?)?)
+        } else {
+            None
+        };
         // What a rebuild has just contradicted is neither signed nor shared.
         let is_sound = rebuild.as_ref().is_none_or(|rebuild| rebuild.identical);
         let stored = artifact.path.clone();
@@ -110,27 +115,10 @@ impl Arguments {
     }
 }
 
-/// Copies the artifact and the files beside it to `folder`, and points `artifact` at the copies.
-fn deliver(
-    artifact: &mut Built,
-    folder: &Path,
-    signer: Option<&SecretKey>,
-) -> Result<(), cache::Error> {
-    for path in [&mut artifact.path, &mut artifact.checksum, &mut artifact.provenance] {
-        *path = copy_out(path, folder)?;
-    }
-    let Some(signer) = signer else { return Ok(()) };
-    for path in [&artifact.path, &artifact.provenance] {
-        let comment = format!("file:{}", path.file_name().unwrap_or_default().display());
-        let signature = signer.sign(fs_err::File::open(path)?, &comment)?;
-        replace_file(&path.with_added_extension("minisig"), |file| {
-            file.write_all(signature.as_bytes())
-        })?;
-    }
-    Ok(())
-}
-
-fn compare(first: &Built, second: Built) -> Result<Rebuilt, artifact::Error> {
+fn compare(
+    first: &Built,
+    (second, cause): (Built, Option<Cause>),
+) -> Result<Rebuilt, artifact::Error> {
     let identical = first.digest == second.digest;
     let difference = if identical {
         None
@@ -140,23 +128,15 @@ fn compare(first: &Built, second: Built) -> Result<Rebuilt, artifact::Error> {
             &Artifact::open(&second.path)?,
         )?))
     };
-    Ok(Rebuilt { identical, path: second.path, digest: second.digest, difference })
-}
-
-/// A copy, never a link: the user may edit it.
-fn copy_out(stored: &Path, folder: &Path) -> io::Result<PathBuf> {
-    let copy = std::path::absolute(folder)?.join(stored.file_name().unwrap_or_default());
-    replace_file(&copy, |file| {
-        io::copy(&mut fs_err::File::open(stored)?.file(), file.file_mut()).map(drop)
-    })?;
-    Ok(copy)
+    Ok(Rebuilt { identical, path: second.path, digest: second.digest, difference, cause })
 }
 
 impl fmt::Display for Finished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.rebuild {
-            Some(Rebuilt { difference: Some(difference), path, .. }) => {
+            Some(Rebuilt { difference: Some(difference), path, cause, .. }) => {
                 writeln!(f, "The rebuild gave other bytes: {}\n{difference}", path.display())?;
+                cause.iter().try_for_each(|cause| cause.fmt(f))?;
             }
             Some(_) => writeln!(f, "The rebuild gave the same bytes.")?,
             None => {}

@@ -12,7 +12,7 @@ use super::report::{Outcome, Report, Usage, file_error};
 use super::selection::DEFAULT_RECIPE;
 use crate::lock::{LOCKFILE, Lockfile};
 use crate::recipe::{Family, Place, RECIPES_FOLDER, Recipe, Source, list};
-use crate::store::{self, Digest, Entry, replace_file};
+use crate::store::{self, Digest, Entry, lock_folder, replace_file, require_replaceable};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,9 +40,12 @@ impl Arguments {
         let variants = Family::open(Place::shipped(name))?.variants(&[])?;
         let files = files_of(&variants)?;
         let folder = Path::new(RECIPES_FOLDER);
+        let _lock = lock_folder(Path::new(".")).map_err(file_error)?;
         // Everything is checked before anything is written.
         for (path, digest) in &files {
-            if Digest::of_file(&folder.join(path)).is_ok_and(|(found, _)| found != *digest) {
+            let is_same =
+                |there: &Path| Digest::of_file(there).is_ok_and(|(found, _)| found == *digest);
+            if require_replaceable(&folder.join(path), is_same).is_err() {
                 let message = format!(
                     "{} exists already, and differs from the shipped file",
                     folder.join(path).display()

@@ -8,10 +8,11 @@ use miette::WrapErr;
 use serde::Serialize;
 
 use super::Context;
-use super::report::{Outcome, Report, Usage};
+use super::report::{Outcome, Report, Usage, file_error};
 use crate::fetch::Pin;
 use crate::lock::{Change, Project, Refresh, changes};
 use crate::recipe::{Name, Place, RECIPE_FILE, list};
+use crate::store::lock_folder;
 
 /// Deep enough for `recipes/NAME/recipe.toml`.
 const SEARCH_DEPTH: usize = 3;
@@ -121,6 +122,9 @@ fn projects(named: &[String]) -> miette::Result<Vec<Project>> {
 fn relock(context: &Context, projects: &[Project], refresh: Refresh<'_>) -> Outcome {
     let store = context.store()?;
     let fetcher = context.fetcher(&store);
+    // `projects` are sorted, so two commands take these in the same order.
+    let folders = projects.iter().map(|project| lock_folder(&project.lockfile.with_file_name("")));
+    let _locks: Vec<_> = folders.collect::<Result<_, _>>().map_err(file_error)?;
     let mut resolved = Vec::new();
     for project in projects {
         let old = crate::lock::Lockfile::read_or_empty(&project.lockfile)?;

@@ -1,15 +1,17 @@
 //! `bundle log`
 
+use std::cell::Cell;
 use std::fmt;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Context;
 use super::report::{Outcome, Report, file_error};
 use crate::build::latest_record;
 use crate::recipe::{Family, Name, Place};
-use crate::store::{Area, Store};
+use crate::store::{Area, BUFFER_SIZE, Store};
 
 /// Picks the newest run of a step.
 #[derive(clap::Args)]
@@ -26,7 +28,14 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Log {
     path: PathBuf,
-    text: String,
+    text: Streamed,
+}
+
+/// Text that is read as it is printed, since a log may be of any size.
+struct Streamed {
+    file: fs_err::File,
+    /// A formatter has no way to return it.
+    failure: Cell<Option<io::Error>>,
 }
 
 impl Arguments {
@@ -42,14 +51,42 @@ impl Arguments {
 
     pub fn run(self, context: &Context) -> Outcome {
         let path = self.latest(&context.store()?, Area::Logs)?;
-        let text = String::from_utf8_lossy(&fs_err::read(&path).map_err(file_error)?).into_owned();
-        context.finish(&Log { path, text })
+        let file = fs_err::File::open(&path).map_err(file_error)?;
+        let log = Log { path, text: Streamed { file, failure: Cell::default() } };
+        let printed = context.finish(&log);
+        log.text.failure.take().map_or(printed, |error| Err(file_error(error).into()))
     }
 }
 
 impl fmt::Display for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        self.text.fmt(f)
+    }
+}
+
+impl fmt::Display for Streamed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        // A stray byte becomes a replacement character of three.
+        let (mut bytes, mut text) = (vec![0; BUFFER_SIZE], String::with_capacity(4 * BUFFER_SIZE));
+        loop {
+            let count = (&self.file).read(&mut bytes).unwrap_or_else(|error| {
+                self.failure.set(Some(error));
+                0
+            });
+            text.clear();
+            let _ = decoder.decode_to_string(&bytes[..count], &mut text, count == 0);
+            f.write_str(&text)?;
+            if count == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Serialize for Streamed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -4,6 +4,7 @@ mod build;
 mod caches;
 mod check;
 mod context;
+mod deliver;
 mod deploy;
 mod diff;
 mod fetch;

@@ -2,23 +2,32 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::io::BufWriter;
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::Context;
 use super::report::{Outcome, Report, Usage, file_error, size};
-use crate::artifact::Prebuilt;
+use crate::artifact::{self, Prebuilt};
 use crate::closure::{self, Edge, Soname};
 use crate::progress;
-use crate::store::{BUFFER_SIZE, Digest, replace_file};
+use crate::recipe::Name;
+use crate::store::{BUFFER_SIZE, Digest, Hashing, replace_file, require_replaceable};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The tree to pack; it is never changed
     #[arg(value_name = "DIR")]
     tree: PathBuf,
+
+    /// The artifact's name, by which `install` tells it from others; by default `packed`
+    #[arg(long, value_name = "NAME")]
+    name: Option<Name>,
+
+    /// The artifact's version
+    #[arg(long, value_name = "VERSION")]
+    version: Option<Name>,
 
     /// A folder to collect libraries from; no other is searched
     #[arg(long, value_name = "DIR")]
@@ -55,8 +64,14 @@ struct Loads {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let prebuilt =
-            Prebuilt { root: self.tree, search: self.search, dlopen: self.dlopen, host: self.host };
+        let prebuilt = Prebuilt {
+            name: self.name,
+            version: self.version,
+            root: self.tree,
+            search: self.search,
+            dlopen: self.dlopen,
+            host: self.host,
+        };
         let Some(path) = self.out.filter(|_| !self.dry_run) else {
             let collected = prebuilt.collect()?;
             return context
@@ -64,10 +79,15 @@ impl Arguments {
         };
         refuse_inside(&path, &prebuilt.root)?;
         let collected = prebuilt.collect()?;
+        require_replaceable(&path, artifact::is_intact)?;
+        let mut hashing = Hashing::new(io::sink());
         replace_file(&path, |file| {
-            collected.write(BufWriter::with_capacity(BUFFER_SIZE, file), context.jobs()).map(drop)
+            let mut archive = Hashing::new(file);
+            collected.write(BufWriter::with_capacity(BUFFER_SIZE, &mut archive), context.jobs())?;
+            hashing = archive.redirect(io::sink());
+            Ok::<_, artifact::Error>(())
         })?;
-        let (digest, bytes) = Digest::of_file(&path).map_err(file_error)?;
+        let (digest, bytes) = hashing.finish();
         progress::say(
             "Packed",
             format_args!("{}: {}, {digest}", prebuilt.root.display(), size(bytes)),

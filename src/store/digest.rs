@@ -128,6 +128,11 @@ impl<W: Write> Hashing<W> {
         self.size
     }
 
+    /// Of all that has passed so far.
+    pub fn digest(&self) -> Digest {
+        Digest::finish(self.hasher.clone())
+    }
+
     pub fn finish(self) -> (Digest, u64) {
         (Digest::finish(self.hasher), self.size)
     }

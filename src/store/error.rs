@@ -1,11 +1,13 @@
 //! What can go wrong with trees and the store.
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::budget::{MAX_BYTES, MAX_ENTRIES, MAX_NAME_BYTES, MAX_TEXT_BYTES};
-use super::{InvalidPath, RelativePath};
+use super::{Changed, InvalidPath, RelativePath};
 
+const REPAIR: &str = "run `bundle store verify --repair`";
 const SMALLER: &str = "check that it is the right input; if it is, split it into several";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -50,19 +52,42 @@ pub enum Error {
     TextTooLong(RelativePath),
 
     #[error("the store's record {} is damaged", .0.display())]
-    #[diagnostic(help("run `bundle store verify --repair`"))]
+    #[diagnostic(help("{REPAIR}"))]
     Damaged(PathBuf),
+
+    #[error("{} is in the way: bundle did not write it, or it has changed since", .0.display())]
+    #[diagnostic(help("nothing was written; move it away, or choose another place"))]
+    NotOurs(PathBuf),
+}
+
+/// The store of this process. A file error carries its path only as text, so that is searched.
+static STORE: OnceLock<String> = OnceLock::new();
+
+pub(super) fn note_store(layout: &Path) {
+    STORE.get_or_init(|| layout.display().to_string());
 }
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        let remedy = match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Some(
+        use ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        let in_store = STORE.get().is_some_and(|store| error.to_string().contains(store));
+        let has_changed =
+            error.get_ref().is_some_and(<dyn std::error::Error + Send + Sync>::is::<Changed>);
+        let remedy = match (error.kind(), in_store) {
+            (_, true) if has_changed => Some(REPAIR),
+            (_, false) if has_changed => Some("try again once nothing else writes to it"),
+            (StorageFull | QuotaExceeded, true) => Some(
                 "free some space (`bundle gc` trims the store), or move the store with --store or BUNDLE_STORE",
             ),
-            ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied => {
-                Some("check that path's permissions; --store or BUNDLE_STORE moves the store")
+            (StorageFull | QuotaExceeded, false) => Some("free some space on that file system"),
+            (PermissionDenied, true) => Some(
+                "give the store back to its user with `chown -R`, or choose another with --store or BUNDLE_STORE",
+            ),
+            (PermissionDenied, false) => Some("check that path's permissions, and its folder's"),
+            (ReadOnlyFilesystem, true) => {
+                Some("choose a store that can be written, with --store or BUNDLE_STORE")
             }
+            (ReadOnlyFilesystem, false) => Some("choose a place that can be written"),
             _ => None,
         };
         Self::Io { error, remedy }

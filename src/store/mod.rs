@@ -2,11 +2,15 @@
 //! key gave which tree. Every entry appears by one rename, so a reader sees all of it or none.
 
 mod budget;
+mod checked;
+mod cleanup;
 mod digest;
 mod epoch;
 mod error;
 pub mod gc;
 pub mod inventory;
+mod output;
+mod owner;
 mod path;
 mod root;
 mod scratch;
@@ -23,10 +27,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use budget::{Budget, MAX_BYTES, MAX_ENTRIES, MAX_TEXT_BYTES};
+pub use checked::{Changed, Checked};
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
 pub use epoch::EPOCH;
 pub use error::Error;
 pub(crate) use error::from_io_error;
+pub use output::{lock_folder, replace_file, require_replaceable};
 pub use path::{InvalidPath, RelativePath};
 pub use root::Root;
 pub use scratch::{Scratch, remove_all};
@@ -92,6 +98,7 @@ impl Area {
 
 pub struct Store {
     root: PathBuf,
+    _hand_over: Option<cleanup::Cleanup>,
     /// Every user of the store shares a lock on its folder; whoever deletes takes it alone.
     in_use: fs_err::File,
 }
@@ -104,10 +111,15 @@ pub struct KeyLock {
 impl Store {
     pub fn open(root: &Path) -> Result<Self, Error> {
         let root = std::path::absolute(root)?.join(LAYOUT);
+        error::note_store(&root);
+        let owner = owner::Owner::of(&root);
         for area in Area::ALL {
             fs_err::create_dir_all(root.join(area.name()))?;
         }
-        let store = Self { in_use: fs_err::File::open(&root)?, root };
+        let in_use = fs_err::File::open(&root)?;
+        let hand_over =
+            owner.map(|owner| owner.hand_over_at_the_end(root.clone(), in_use.try_clone()?));
+        let store = Self { root, _hand_over: hand_over.transpose()?, in_use };
         match store.in_use.file().try_lock() {
             Ok(()) => store.sweep_temporary()?,
             Err(TryLockError::WouldBlock) => {}
@@ -128,13 +140,7 @@ impl Store {
 
     /// Waits until no other process uses the store, and keeps them all out from then on.
     fn take_over(&self) -> io::Result<()> {
-        match self.in_use.file().try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                crate::progress::say("Waiting", "for other commands that use the store");
-                self.in_use.file().lock()
-            }
-            taken => Ok(taken?),
-        }
+        output::take_alone(&self.in_use, "for other commands that use the store")
     }
 
     /// Deletes an entry of a store that was taken over. A kill leaves all of it or none.
@@ -229,6 +235,18 @@ impl Store {
         Ok(digest)
     }
 
+    /// Takes in a tree of another store on the same file system.
+    pub fn share(&self, other: &Folder) -> Result<(), Error> {
+        if !self.has_tree(other.tree.digest()) {
+            let mut writer = self.writer()?;
+            for (path, entry) in &other.tree.entries {
+                writer.add_stored(path, &other.root.join(path), entry)?;
+            }
+            self.commit(writer)?;
+        }
+        Ok(())
+    }
+
     pub fn folder(&self, digest: Digest) -> Result<Folder, Error> {
         let listing = self.path(Area::Listings, digest);
         let tree = serde_json::from_slice(&fs_err::read(&listing)?)
@@ -247,7 +265,7 @@ impl Store {
     }
 
     pub fn write_record(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        write_atomically(path, &self.area(Area::Temporary), |file| file.write_all(bytes))
+        output::write_atomically(path, &self.area(Area::Temporary), |file| file.write_all(bytes))
     }
 }
 
@@ -259,29 +277,4 @@ fn name_of(path: &Path) -> Option<Digest> {
 /// The digest that a record holds.
 fn read_digest(record: &Path) -> Option<Digest> {
     fs_err::read_to_string(record).ok()?.parse().ok()
-}
-
-/// Writes a file of the user's so that `path` holds the old bytes or the new, never a part.
-pub fn replace_file<E: From<io::Error>>(
-    path: &Path,
-    write: impl FnOnce(&mut fs_err::File) -> Result<(), E>,
-) -> Result<(), E> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    fs_err::create_dir_all(folder)?;
-    write_atomically(&path, folder, write)
-}
-
-fn write_atomically<E: From<io::Error>>(
-    path: &Path,
-    staging: &Path,
-    write: impl FnOnce(&mut fs_err::File) -> Result<(), E>,
-) -> Result<(), E> {
-    let draft = tempfile::Builder::new()
-        .prefix(".bundle-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(staging)?;
-    let (file, draft) = draft.into_parts();
-    write(&mut fs_err::File::from_parts(file, path))?;
-    Ok(fs_err::rename(&draft, path)?)
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use tar::{EntryType, Header};
 
 use super::tree::{is_executable, link_text};
-use super::{Budget, Entry, Error, FIXED_TIME, Folder, RelativePath, TreeWriter};
+use super::{Budget, Checked, Entry, Error, FIXED_TIME, Folder, RelativePath, TreeWriter};
 
 /// The tar library holds an entry's names and attributes in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -19,7 +19,7 @@ impl<W: Write> TarWriter<W> {
         Self(tar::Builder::new(writer))
     }
 
-    /// `open` is called for a regular file only.
+    /// `open` is called for a regular file only, and must give the bytes that `entry` names.
     pub fn append<R: Read>(
         &mut self,
         path: &RelativePath,
@@ -47,16 +47,12 @@ impl<W: Write> TarWriter<W> {
                     self.0.append_link(&mut header, path, target)
                 }
             }
-            Entry::File { executable, size, .. } => {
+            Entry::File { executable, size, digest } => {
                 header.set_entry_type(EntryType::Regular);
                 header.set_mode(if *executable { 0o755 } else { 0o644 });
-                let mut content =
-                    io::BufReader::with_capacity(super::BUFFER_SIZE, open()?).take(*size);
-                self.0.append_data(&mut header, path, &mut content)?;
-                if content.limit() > 0 {
-                    return Err(io::Error::other(format!("`{path}` shrank while it was archived")));
-                }
-                Ok(())
+                let content = Checked::new(open()?.take(*size), path.as_ref(), *digest);
+                let content = io::BufReader::with_capacity(super::BUFFER_SIZE, content);
+                self.0.append_data(&mut header, path, content)
             }
         }
     }

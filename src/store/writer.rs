@@ -23,10 +23,11 @@ impl TreeWriter {
 
     /// Takes over the files that a program left in `scratch`, whatever modes it gave them.
     pub fn adopt(scratch: Scratch) -> Result<Self, Error> {
-        unlock_folders(scratch.path(), |file| {
+        let make_readable = |file: &fs_err::DirEntry| {
             let readable = file.metadata()?.permissions().mode() | 0o400;
             fs_err::set_permissions(file.path(), Permissions::from_mode(readable))
-        })?;
+        };
+        unlock_folders(scratch.path(), make_readable, Ok)?;
         let mut writer = Self::new(scratch);
         writer.folder.tree = Tree::scan(&writer.folder.root)?;
         Ok(writer)

@@ -123,3 +123,28 @@ fn a_file_larger_than_the_memory_cap_is_fetched_and_packed() {
     let built = capped(&workspace, &["build", ".", "--jobs", "64"]).succeeds();
     capped(&workspace, &["verify", built.last_line()]).succeeds();
 }
+
+#[test]
+fn a_tree_to_pack_of_too_many_bytes_or_names() {
+    let workspace = Workspace::new();
+    let pack = ["pack", "tree", "-o", "tree.tar.zst"];
+    workspace.shell("mkdir tree; truncate -s 33G tree/{a,b}");
+    assert_over_the_limit(&workspace, &pack, "64 GiB");
+    let deep = format!("{}/", "d".repeat(250)).repeat(14);
+    workspace
+        .shell(&format!("rm tree/*; mkdir -p tree/{deep}; cd tree/{deep}; touch {{1..10000}}"));
+    assert_over_the_limit(&workspace, &pack, "64 MiB");
+}
+
+#[test]
+fn a_log_larger_than_the_memory_cap_is_printed() {
+    let workspace = Workspace::new();
+    // A character of three bytes lies across each buffer's end.
+    let text = "€".repeat(400_000);
+    workspace.write("store/v1/logs/recipe/step/key", [text.as_bytes(), b"\xff"].concat());
+    let log = workspace.bundle(["log", "--store", "store", "--json"]).succeeds().json();
+    assert!(log["text"] == text + "\u{fffd}");
+    let script =
+        "truncate -s 120M store/v1/logs/*/*/*; ulimit -d 100000; $BUNDLE log --store store | wc -c";
+    assert_eq!(workspace.shell(script).last_line(), ((120 << 20) + 2).to_string());
+}

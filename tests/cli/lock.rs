@@ -84,3 +84,19 @@ fn a_damaged_or_newer_lockfile_is_named_and_left_alone() {
         assert!(workspace.read("lockfile.toml").contains(new));
     }
 }
+
+#[test]
+fn commands_that_write_one_lockfile_at_once_lose_no_pin() {
+    let workspace = Workspace::new();
+    workspace.write("lockfile.toml", "version = 1\nplatform = 'linux-64'\n");
+    for name in ["a", "b", "c", "d"] {
+        let file = workspace.write(&format!("{name}.bin"), name.repeat(20 << 20));
+        workspace.copying_recipe(&format!("url = '{}'", url::Url::from_file_path(file).unwrap()));
+        workspace.shell(&format!("mkdir {name}; mv recipe.toml {name}"));
+    }
+    workspace.shell("printf '%s\\n' 'lock '{a..d} 'init hello' | xargs -L1 -P5 $BUNDLE");
+    let lockfile = workspace.read("lockfile.toml");
+    for user in ["a", "b", "c", "d", "recipes/hello"] {
+        assert!(lockfile.contains(&format!("used-by = [\"{user}\"]")), "{user}: {lockfile}");
+    }
+}

@@ -99,6 +99,11 @@ impl Background {
         server
     }
 
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs_err::read(&self.log).unwrap()).into_owned()
     }

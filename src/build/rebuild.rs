@@ -1,0 +1,138 @@
+//! Builds a target again under other conditions, and says why the bytes differ if they do.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::step::Action;
+use super::variation::{Variation, can_vary_cores};
+use super::{Builder, Built, Error, NO_CACHES, Origin, Target, provenance};
+use crate::fetch::{Fetcher, in_parallel};
+use crate::progress;
+use crate::recipe::Name;
+use crate::store::{Area, Digest, Store};
+
+/// The likely cause of a difference.
+#[derive(Serialize)]
+pub struct Cause {
+    kind: Kind,
+    /// The first step that gave another output from the same inputs.
+    step: Option<Name>,
+    /// What that step gave, the first time and in the rebuild.
+    outputs: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Cores,
+    Order,
+    Chance,
+    Machine,
+    Unknown,
+}
+
+impl Builder<'_> {
+    /// Builds again in an empty store that shares only the downloads, and keeps the result under
+    /// no key, so that it can be compared with `first`.
+    pub fn rebuild(
+        &self,
+        target: &Target<'_>,
+        first: &Built,
+    ) -> Result<(Built, Option<Cause>), Error> {
+        let scratch = self.store().scratch()?;
+        let fresh = Store::open(scratch.path())?;
+        let sources = target.pinned.sources(&target.needed)?;
+        let pins = sources.iter().flat_map(|source| source.pins);
+        let pins: BTreeMap<Digest, _> = pins.map(|pin| (pin.download_key(), pin)).collect();
+        in_parallel(pins.into_iter().collect(), |(key, pin)| {
+            let download = self.fetcher.download(pin)?;
+            Ok::<_, Error>(fs_err::hard_link(download, fresh.path(Area::Downloads, key))?)
+        })?;
+        if !can_vary_cores()? {
+            progress::say("Note", "with one core, the rebuild cannot vary how many a step sees");
+        }
+        let writer = self.again_in(&fresh, Variation::ALL)?.package(target)?;
+        let tree = self.store().commit(provenance::attach(target, writer)?)?;
+        let second = self.built(target, tree, Origin::Build)?;
+        let cause = (second.digest != first.digest).then(|| self.explain(target, &fresh));
+        Ok((second, cause.transpose()?))
+    }
+
+    fn again_in<'s>(
+        &'s self,
+        fresh: &'s Store,
+        variation: Variation,
+    ) -> Result<Builder<'s>, Error> {
+        Ok(Builder {
+            fetcher: Fetcher::new(fresh, true),
+            caches: &NO_CACHES,
+            jobs: self.jobs,
+            bubblewrap: self.bubblewrap()?.to_owned().into(),
+            variation,
+            lasting: Some(self.store()),
+        })
+    }
+
+    /// Runs the first step that differed up to twice more, to see which condition it follows.
+    fn explain(&self, target: &Target<'_>, fresh: &Store) -> Result<Cause, Error> {
+        let differing = self.stored_steps(target)?.into_iter().find_map(|step| {
+            let (key, first) = step.key.zip(step.tree)?;
+            let varied = fresh.result(key).filter(|varied| *varied != first)?;
+            Some((step.name, key, first, varied))
+        });
+        let Some((name, key, first, varied)) = differing else {
+            return Ok(Cause { kind: Kind::Unknown, step: None, outputs: Vec::new() });
+        };
+        self.store().share(&fresh.folder(varied)?)?;
+        progress::say("Tracing", format_args!("why step `{name}` gave another output"));
+        let recipe = target.pinned.recipe;
+        let step = &recipe.definition.step[&name];
+        let output_with = |variation| {
+            let builder = self.again_in(fresh, variation)?;
+            let inputs = step.all_inputs().map(|input| input.value.clone()).collect();
+            let trees = builder.realize(target.pinned, &inputs)?;
+            let action = Action::new(recipe, step, |input| trees.get(input).copied())
+                .expect("a step's inputs are fetched");
+            Ok::<_, Error>(builder.run_step(recipe, &name, &action, key)?.folder().tree.digest())
+        };
+        let kind = match output_with(Variation::default())? {
+            plain if plain == varied => Kind::Machine,
+            plain if plain != first => Kind::Chance,
+            _ if output_with(Variation { cores: true, order: false })? == first => Kind::Order,
+            _ => Kind::Cores,
+        };
+        let outputs = [first, varied].map(|tree| self.store().path(Area::Trees, tree)).into();
+        Ok(Cause { kind, step: Some(name), outputs })
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Likely cause: ")?;
+        if let Some(step) = &self.step {
+            write!(f, "step `{step}` ")?;
+        }
+        f.write_str(match self.kind {
+            Kind::Cores => "depends on the number of cores or on $JOBS.",
+            Kind::Order => "depends on the order of a folder's entries; sort them.",
+            Kind::Chance => {
+                "differs from run to run: it reads the clock or random numbers, or has a race."
+            }
+            Kind::Machine => {
+                "gives one output here and now, and gave another at first: it depends on the date, \
+                 on --jobs, or on the machine that built it."
+            }
+            Kind::Unknown => {
+                "not known, since no step in this store gave another output. If the artifact came \
+                 from a cache, rebuild without it; otherwise run `bundle store verify`."
+            }
+        })?;
+        match self.outputs.as_slice() {
+            [first, second] => writeln!(f, "\n  diff -r {} {}", first.display(), second.display()),
+            _ => writeln!(f),
+        }
+    }
+}
