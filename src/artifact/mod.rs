@@ -12,7 +12,7 @@ mod write;
 pub use compare::{Difference, FileChange, ValueChange, Verdict, diff, is_intact, verify};
 pub use manifest::{Identity, MANIFEST_FILE, METADATA_FOLDER, Manifest, Package};
 pub use pack::{Prebuilt, UNNAMED};
-pub use read::Artifact;
+pub use read::{Artifact, in_lib64};
 pub use why::{Reason, Reasons};
 pub use write::Staged;
 

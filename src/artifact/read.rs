@@ -13,14 +13,25 @@ const MAX_HOME_DEPTH: usize = 8;
 
 pub struct Artifact {
     pub manifest: Manifest,
-    pub form: Form,
+    form: Form,
     label: String,
 }
 
-pub enum Form {
+enum Form {
     Archive(PathBuf),
+    Unpacked(Unpacked),
+}
+
+struct Unpacked {
     /// The folder that the archive was unpacked in.
-    Unpacked(PathBuf),
+    root: PathBuf,
+    home: PathBuf,
+}
+
+/// A path below `lib`, as it is on a host that keeps 64-bit libraries in `lib64`.
+pub fn in_lib64(path: &RelativePath) -> RelativePath {
+    let rest = path.strip_prefix(&RelativePath::fixed("lib"));
+    rest.map_or_else(|| path.clone(), |rest| RelativePath::fixed("lib64").join(&rest))
 }
 
 /// Ends a walk through an archive.
@@ -41,15 +52,18 @@ impl Artifact {
         if fs_err::metadata(path)?.is_dir() {
             let file = find_manifest(&fs_err::canonicalize(path)?, &label)?;
             let manifest = Manifest::parse(&label, fs_err::File::open(&file)?)?;
-            let root = file
-                .ancestors()
-                .nth(manifest.path().components().count())
-                .filter(|_| file.ends_with(manifest.path()));
-            let root = root.ok_or_else(|| Error::Moved {
-                artifact: label.clone(),
-                home: manifest.identity.home.clone(),
-            })?;
-            return Ok(Self { form: Form::Unpacked(root.to_owned()), manifest, label });
+            let (inside, home) = (manifest.path(), &manifest.identity.home);
+            if !file.ends_with(&inside) && !file.ends_with(in_lib64(&inside)) {
+                return Err(Error::Moved { artifact: label, home: home.clone() });
+            }
+            let above = |path: &Path, tail: &RelativePath| {
+                path.ancestors().nth(tail.components().count()).unwrap_or(path).to_owned()
+            };
+            let unpacked = Unpacked {
+                root: above(&file, &inside),
+                home: above(&file, &RelativePath::fixed(MANIFEST_FILE)),
+            };
+            return Ok(Self { form: Form::Unpacked(unpacked), manifest, label });
         }
         let found = search(path, &label, |name, content| {
             Path::new(name.as_str())
@@ -60,6 +74,26 @@ impl Artifact {
         Ok(Self { manifest, form: Form::Archive(path.to_owned()), label })
     }
 
+    /// The copy that [`Artifact::unpack`] wrote in `root`.
+    pub fn copy_in(&self, root: &Path) -> Self {
+        let home = root.join(&self.manifest.identity.home);
+        let form = Form::Unpacked(Unpacked { root: root.to_owned(), home });
+        Self { manifest: self.manifest.clone(), form, label: self.label.clone() }
+    }
+
+    /// Where one of its files is, unless it is still in an archive.
+    pub fn on_disk(&self, path: &RelativePath) -> Option<PathBuf> {
+        match &self.form {
+            Form::Archive(_) => None,
+            Form::Unpacked(unpacked) => Some(self.locate(unpacked, path)),
+        }
+    }
+
+    fn locate(&self, unpacked: &Unpacked, path: &RelativePath) -> PathBuf {
+        let inside = path.strip_prefix(&self.manifest.identity.home);
+        inside.map_or_else(|| unpacked.root.join(path), |inside| unpacked.home.join(inside))
+    }
+
     /// Lists and hashes what is really there, but for the manifest. Of an unpacked artifact, that
     /// is its home and the files that it lists: the rest of the prefix is not its own.
     pub fn contents(&self) -> Result<Tree, Error> {
@@ -67,16 +101,16 @@ impl Artifact {
             Form::Archive(path) => {
                 scan_archive(path).map_err(|error| damaged(&self.label, &error))?
             }
-            Form::Unpacked(root) => self.scan_unpacked(root)?,
+            Form::Unpacked(unpacked) => self.scan_unpacked(unpacked)?,
         };
         tree.entries.remove(&self.manifest.path());
         Ok(tree)
     }
 
-    fn scan_unpacked(&self, root: &Path) -> Result<Tree, Error> {
-        let home = &self.manifest.identity.home;
+    fn scan_unpacked(&self, unpacked: &Unpacked) -> Result<Tree, Error> {
+        let (root, home) = (&unpacked.root, &self.manifest.identity.home);
         let mut tree = Tree::default();
-        for (path, entry) in Tree::scan(&root.join(home))?.entries {
+        for (path, entry) in Tree::scan(&unpacked.home)?.entries {
             tree.insert(home.join(&path), entry);
         }
         for path in self.manifest.files.keys().filter(|path| path.strip_prefix(home).is_none()) {
@@ -96,9 +130,10 @@ impl Artifact {
                     _ => damaged(&self.label, &error),
                 })
             }
-            Form::Unpacked(root) => {
-                let tree = self.scan_unpacked(root)?;
-                Ok(writer.copy_tree(&tree, |path| fs_err::File::open(root.join(path)))?)
+            Form::Unpacked(unpacked) => {
+                let tree = self.scan_unpacked(unpacked)?;
+                Ok(writer
+                    .copy_tree(&tree, |path| fs_err::File::open(self.locate(unpacked, path)))?)
             }
         }
     }
@@ -110,9 +145,9 @@ impl Artifact {
         mut read: impl FnMut(&RelativePath, &mut dyn Read) -> io::Result<()>,
     ) -> Result<(), Error> {
         match &self.form {
-            Form::Unpacked(root) => Ok(paths
-                .iter()
-                .try_for_each(|path| read(path, &mut fs_err::File::open(root.join(path))?))?),
+            Form::Unpacked(unpacked) => Ok(paths.iter().try_for_each(|path| {
+                read(path, &mut fs_err::File::open(self.locate(unpacked, path))?)
+            })?),
             Form::Archive(_) if paths.is_empty() => Ok(()),
             Form::Archive(archive) => {
                 let wanted: std::collections::BTreeSet<_> = paths.iter().copied().collect();

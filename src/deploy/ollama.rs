@@ -1,28 +1,49 @@
 //! An installed Ollama, and whether a runner fits it.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::host::{Service, System};
+use miette::Diagnostic;
+
+use super::host::{Service, System, children, file_name};
 use super::library::Library;
 use super::process::Process;
 use super::{Error, Fault, some_of};
-use crate::artifact::Manifest;
-use crate::closure::Version;
+use crate::artifact::{Artifact, METADATA_FOLDER, Manifest, in_lib64};
 use crate::recipe::{Family, Place};
+use crate::store::RelativePath;
 
 pub const RECIPE: &str = "ollama-sycl";
 pub const PROGRAM: &str = "bin/ollama";
+/// In the official layout, which is also an artifact's. [`Ollama::place`] gives a prefix's own.
 pub const LIBRARIES: &str = "lib/ollama";
 pub const RUNNER: &str = "lib/ollama/sycl";
 pub const BACKEND: &str = "libggml-sycl.so";
-pub const GGML_BASE: &str = "lib/ollama/libggml-base.so.0";
+/// How the library's file name starts. The rest changes with the release.
+const GGML_BASE: &str = "libggml-base.so";
 /// Only a ggml that has Ollama's ABI patches exports this.
 const PATCHED_ABI_MARK: &str = "ggml_backend_sched_set_batch_size";
-const FIRST_WITH_STOCK_ABI: &str = "0.30";
 const TIME_TO_ANSWER: Duration = Duration::from_mins(1);
+
+/// Whose ggml a runner is built for: Ollama's patched copy, or llama.cpp's own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Abi {
+    Patched,
+    Stock,
+}
+
+impl Abi {
+    /// `None` for a runner that does not say.
+    pub fn of(manifest: &Manifest) -> Option<Self> {
+        // A runner carries the steps that built it.
+        let ran = |step: &str| {
+            let script = format!("{RUNNER}/{METADATA_FOLDER}/recipe/steps/{step}.sh");
+            manifest.files.contains_key(script.as_str())
+        };
+        (ran("abi-gate").then_some(Self::Patched)).or(ran("ggml-reference").then_some(Self::Stock))
+    }
+}
 
 pub struct Ollama {
     pub prefix: PathBuf,
@@ -34,14 +55,15 @@ impl Ollama {
         let in_service = Service::read(system).and_then(|service| service.program);
         let on_path = which::which_all("ollama").into_iter().flatten();
         let usual = ["/usr/local/bin/ollama", "/usr/bin/ollama"].map(|path| system.path(path));
-        let programs = in_service.into_iter().chain(on_path).chain(usual);
+        let own = dirs::home_dir().map(|home| system.path(home.join(".local").join(PROGRAM)));
+        let programs = in_service.into_iter().chain(on_path).chain(usual).chain(own);
         let prefix = programs
             .filter_map(|program| fs_err::canonicalize(program).ok())
             .filter(|program| program.ends_with(PROGRAM))
             .find_map(|program| Some(program.parent()?.parent()?.to_owned()));
         prefix.map(|prefix| Self { prefix }).ok_or_else(|| {
             Fault::new(
-                "no Ollama is installed as a service, on PATH, in /usr/local or in /usr",
+                "no Ollama is installed as a service, on PATH, in /usr/local, in /usr or in ~/.local",
                 "name the folder above its bin/ with --prefix",
             )
         })
@@ -49,6 +71,36 @@ impl Ollama {
 
     pub fn program(&self) -> PathBuf {
         self.prefix.join(PROGRAM)
+    }
+
+    /// Where this Ollama has, or expects, a path of the official layout. Fedora's keeps its
+    /// libraries and runners in `lib64`.
+    pub fn place(&self, path: &RelativePath) -> RelativePath {
+        let official = RelativePath::fixed(LIBRARIES);
+        let has_ggml = |folder: &RelativePath| bases_in(&self.prefix.join(folder)).next().is_some();
+        let is_moved = path.strip_prefix(&official).is_some()
+            && !has_ggml(&official)
+            && has_ggml(&in_lib64(&official));
+        if is_moved { in_lib64(path) } else { path.clone() }
+    }
+
+    /// The folder of its own libraries, and of one folder for each runner.
+    pub fn libraries(&self) -> PathBuf {
+        self.prefix.join(self.place(&RelativePath::fixed(LIBRARIES)))
+    }
+
+    /// The folder in which it finds our runner.
+    pub fn runner(&self) -> PathBuf {
+        self.prefix.join(self.place(&RelativePath::fixed(RUNNER)))
+    }
+
+    /// The `libggml-base` that the installed runner names, else the newest that is there.
+    pub fn ggml_base(&self) -> PathBuf {
+        let installed = Artifact::open(&self.runner()).ok();
+        let named = installed.and_then(|runner| Some(self.place(base_of(&runner.manifest)?)));
+        (named.map(|path| self.prefix.join(path)))
+            .or_else(|| bases_in(&self.libraries()).max())
+            .unwrap_or_else(|| self.libraries().join(GGML_BASE))
     }
 
     pub fn version(&self) -> Result<String, Error> {
@@ -74,15 +126,17 @@ impl Ollama {
         }
     }
 
-    /// Refuses a runner, unpacked in `root`, that was built for another ABI. A mismatch would
-    /// show only as a crash, and every Ollama release may bring another ggml.
-    pub fn check_fit(&self, manifest: &Manifest, root: &Path) -> Result<(), Error> {
+    /// Refuses an unpacked runner that was built for another ABI. A mismatch would show only as a
+    /// crash, and every Ollama release may bring another ggml.
+    pub fn check_fit(&self, runner: &Artifact) -> Result<(), Error> {
+        let manifest = &runner.manifest;
         let found = self.version()?;
         let wanted = manifest.identity.version.as_deref().unwrap_or("an unnamed release");
         let place = self.prefix.display();
-        if found.trim_start_matches('v') != wanted {
+        let found = found.trim_start_matches('v');
+        if found != wanted {
             let problem = format!("the runner is for Ollama {wanted}, and {place} has {found}");
-            return Err(Fault::new(problem, right_build(&found, wanted)).into());
+            return Err(Fault::new(problem, right_build(found, wanted)).into());
         }
         let unfit = |cause: String| {
             Fault::new(
@@ -92,16 +146,22 @@ impl Ollama {
                 ),
             )
         };
-        let base = Library::open(&self.prefix.join(GGML_BASE))
-            .ok_or_else(|| unfit(format!("{GGML_BASE} is missing or unusable")))?;
+        let broken = |lack: &str| {
+            let remedy = "build it with `bundle build`, or give the artifact another `home`";
+            Fault::new(format!("the artifact lies in {RUNNER}, and {lack}"), remedy)
+        };
+        let base = base_of(manifest).ok_or_else(|| broken("names no libggml-base of Ollama's"))?;
+        let path = self.place(base);
+        let base = Library::open(&self.prefix.join(&path))
+            .ok_or_else(|| unfit(format!("{path} is missing or unusable")))?;
         let is_patched = base.lacking([PATCHED_ABI_MARK]).is_empty();
-        if is_patched != has_patched_abi(wanted) {
+        if Abi::of(manifest).is_some_and(|abi| is_patched != (abi == Abi::Patched)) {
             let has = if is_patched { "has" } else { "lacks" };
             return Err(unfit(format!("its ggml {has} Ollama's changes to the ABI")).into());
         }
-        let backend = root.join(&manifest.identity.home).join(BACKEND);
-        let backend = Library::open(&backend)
-            .ok_or_else(|| io::Error::other(format!("{} is no library", backend.display())))?;
+        let backend = (runner.on_disk(&manifest.identity.home.join(&RelativePath::fixed(BACKEND))))
+            .and_then(|file| Library::open(&file))
+            .ok_or_else(|| broken(&format!("has no library {BACKEND}")))?;
         let mut lacking =
             base.lacking(backend.imports().into_iter().filter(|name| name.starts_with("ggml_")));
         lacking.sort_unstable();
@@ -120,21 +180,28 @@ pub fn brings_ollama(manifest: &Manifest) -> bool {
     manifest.files.contains_key(PROGRAM)
 }
 
-pub fn has_patched_abi(release: &str) -> bool {
-    let number = |text: &str| text.parse::<Version>().ok();
-    number(release) < number(FIRST_WITH_STOCK_ABI)
+/// The `libggml-base` that a runner expects of its Ollama, or brings with its own.
+fn base_of(manifest: &Manifest) -> Option<&RelativePath> {
+    let mut paths = manifest.host.provided.iter().chain(manifest.files.keys());
+    paths
+        .find(|path| path.parent().as_str() == LIBRARIES && path.file_name().starts_with(GGML_BASE))
+}
+
+fn bases_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    children(folder).into_iter().filter(|file| file_name(file).starts_with(GGML_BASE))
 }
 
 fn right_build(found: &str, wanted: &str) -> String {
     let setting = format!("ollama={found}");
-    let is_offered = Family::open(Place::shipped(RECIPE))
-        .is_ok_and(|family| family.select(std::slice::from_ref(&setting), &[]).is_ok());
-    if is_offered {
-        format!("install the runner that `bundle build --with {setting}` makes")
-    } else {
-        format!(
-            "no shipped recipe is for {found}: install Ollama {wanted} (its install script takes \
-             OLLAMA_VERSION={wanted}), or use `bundle build --output full`, which brings its own"
-        )
+    let offered = Family::open(Place::shipped(RECIPE))
+        .and_then(|family| family.select(std::slice::from_ref(&setting), &[]));
+    match offered {
+        Ok(_) => format!("install the runner that `bundle build --with {setting}` makes"),
+        Err(refusal) => format!(
+            "install Ollama {wanted} (its install script takes OLLAMA_VERSION={wanted}), or use \
+             `bundle build --output full`, which brings its own Ollama\n\
+             no runner can be built for {found}: {}",
+            refusal.help().map_or(refusal.to_string(), |choices| choices.to_string())
+        ),
     }
 }

@@ -68,3 +68,16 @@ fn the_artifact_is_intact_and_its_receipt_uninstalls_it() {
     workspace.bundle(["uninstall", "--prefix", "prefix"]).succeeds();
     assert_eq!(workspace.shell("ls -A prefix").stdout, "");
 }
+
+#[test]
+fn an_install_by_the_first_release_is_upgraded_rolled_back_to_and_uninstalled() {
+    let workspace = samples();
+    let built = build(&workspace, "store", &[]);
+    let in_use = || workspace.bundle(["inspect", "prefix/lib/fixture", "--json"]).succeeds().json();
+    workspace.bundle(["install", built["path"].as_str().unwrap(), "--prefix", "prefix"]).succeeds();
+    assert_eq!(in_use()["key"], built["key"]);
+    workspace.bundle(["rollback", "--prefix", "prefix"]).succeeds();
+    assert_eq!(in_use()["key"], FIRST_KEY);
+    workspace.bundle(["uninstall", "--prefix", "prefix"]).succeeds();
+    assert_eq!(workspace.shell("ls -A prefix").stdout, "");
+}

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::deploy::host::{Variables, children, file_name};
 use crate::deploy::library::Library;
-use crate::deploy::ollama::{BACKEND, GGML_BASE, LIBRARIES, RUNNER};
+use crate::deploy::ollama::{BACKEND, Ollama};
 use crate::deploy::process::Process;
 
 /// Sets the child's reports apart from what the runner prints.
@@ -43,7 +43,8 @@ pub struct Probed {
 /// Runs [`probe`] in a child, with the library path that Ollama would give its own.
 pub fn run(prefix: &Path, variables: &Variables, carried: Option<PathBuf>) -> io::Result<Probed> {
     let inherited = variables.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    let folders = [prefix.join(LIBRARIES), prefix.join(RUNNER)].into_iter().chain(carried);
+    let ollama = Ollama { prefix: prefix.to_owned() };
+    let folders = [ollama.libraries(), ollama.runner()].into_iter().chain(carried);
     let library_path = std::env::join_paths(folders.chain(inherited)).map_err(io::Error::other)?;
     let home = tempfile::tempdir()?;
     let mut command = Command::new(std::env::current_exe()?);
@@ -70,9 +71,10 @@ pub fn adapters(runner: &Path) -> Vec<PathBuf> {
 /// The child's side: reports each stage on stdout.
 pub fn probe(prefix: &Path) -> io::Result<()> {
     let report = |stage: &Stage| writeln!(io::stdout(), "{MARK}{}", serde_json::to_string(stage)?);
-    let runner = prefix.join(RUNNER);
+    let ollama = Ollama { prefix: prefix.to_owned() };
+    let runner = ollama.runner();
     let load = || {
-        let (base, backend) = (open(&prefix.join(GGML_BASE))?, open(&runner.join(BACKEND))?);
+        let (base, backend) = (open(&ollama.ggml_base())?, open(&runner.join(BACKEND))?);
         adapters(&runner).iter().try_for_each(|adapter| open(adapter).map(drop))?;
         Ok((base, backend))
     };

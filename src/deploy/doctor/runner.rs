@@ -9,7 +9,7 @@ use super::{Patient, Warnings};
 use crate::artifact::{self, Artifact, METADATA_FOLDER};
 use crate::deploy::host::{SELECTOR, Variables};
 use crate::deploy::library::{Library, Shortfall};
-use crate::deploy::ollama::{BACKEND, RUNNER};
+use crate::deploy::ollama::BACKEND;
 use crate::deploy::{Error, Fault, describe, install, some_of};
 
 const LOADER: &str = "libze_loader.so.1";
@@ -19,7 +19,7 @@ const DEVICE_FILTERS: [&str; 3] = [SELECTOR, "ZE_AFFINITY_MASK", "SYCL_DEVICE_AL
 
 /// `None` for a runner that is missing, or that `bundle` did not build.
 pub fn artifact(patient: &Patient<'_>) -> Option<Result<Artifact, artifact::Error>> {
-    let runner = patient.ollama().ok()?.prefix.join(RUNNER);
+    let runner = patient.ollama().ok()?.runner();
     runner.join(METADATA_FOLDER).is_dir().then(|| Artifact::open(&runner))
 }
 
@@ -45,7 +45,7 @@ pub fn host_libraries(patient: &Patient<'_>) -> Result<String, Error> {
 
 pub fn present(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Error> {
     let ollama = patient.ollama()?;
-    let runner = ollama.prefix.join(RUNNER);
+    let runner = ollama.runner();
     let Some(artifact) = artifact(patient).transpose()? else {
         let place = runner.display();
         if runner.join(BACKEND).is_file() {
@@ -67,13 +67,13 @@ pub fn present(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String,
         let problem = format!("the runner is not as it was built: {}", describe(&verdict));
         return Err(Fault::new(problem, "install or unpack it again").into());
     }
-    ollama.check_fit(&artifact.manifest, &ollama.prefix)?;
+    ollama.check_fit(&artifact)?;
     let version = artifact.manifest.identity.version.unwrap_or_default();
     Ok(format!("{}, intact and built for this Ollama {version}", runner.display()))
 }
 
 pub fn loads(patient: &Patient<'_>, probed: &mut Option<Probed>) -> Result<String, Error> {
-    let runner = patient.ollama()?.prefix.join(RUNNER);
+    let runner = patient.ollama()?.runner();
     check_loader(patient, &runner)?;
     let remedy = match patient.variable("LD_LIBRARY_PATH") {
         Some(_) => {

@@ -5,7 +5,6 @@ use crate::deploy::host::{
     Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Runner, SELECTOR, SWITCHES, Switch, VULKAN,
     Variables, children, file_name,
 };
-use crate::deploy::ollama::RUNNER;
 use crate::deploy::{Error, Fault};
 
 /// A variable, which of its values do harm, and what harm.
@@ -72,7 +71,7 @@ pub fn check(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, E
         warnings.extend(IDLE_WITHOUT_FLASH_ATTENTION.iter().filter_map(broken));
     }
     warnings.extend(lacking(patient, runner));
-    let bundled = children(&patient.ollama()?.prefix.join(RUNNER).join("lib"));
+    let bundled = children(&patient.ollama()?.runner().join("lib"));
     for folder in patient.library_path() {
         let names = bundled.iter().map(|library| file_name(library));
         let mut oneapi = names.filter(|name| {

@@ -4,7 +4,7 @@
 use super::Variables;
 use super::device::Devices;
 use crate::artifact::Manifest;
-use crate::deploy::ollama::has_patched_abi;
+use crate::deploy::ollama::Abi;
 
 pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 pub const PCI_ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
@@ -28,7 +28,7 @@ impl Runner {
     pub const ANY: Self = Self { is_stock: true, has_flash_attention: true };
 
     pub fn of(manifest: &Manifest) -> Self {
-        let is_stock = !manifest.identity.version.as_deref().is_none_or(has_patched_abi);
+        let is_stock = Abi::of(manifest) == Some(Abi::Stock);
         Self { is_stock, has_flash_attention: is_stock }
     }
 }

@@ -47,6 +47,28 @@ pub fn replicate(entry: &Entry, source: &Path, copy: &Path) -> io::Result<()> {
     }
 }
 
+/// Puts a copy of the file or link `source` at `place` in one step. The draft is made beside its
+/// place, which may be on any file system, and under a name that [`remove_draft`] finds again.
+pub fn put(entry: &Entry, source: &Path, place: &Path) -> io::Result<()> {
+    let draft = draft_of(place);
+    make_folders(place.parent().unwrap_or(place))?;
+    let written = if let Entry::Link { target } = entry {
+        fs_err::os::unix::fs::symlink(target, &draft)
+    } else {
+        fs_err::copy(source, &draft).and_then(|_| fs_err::File::open(&draft)?.sync_data())
+    };
+    written.and_then(|()| fs_err::rename(&draft, place)).inspect_err(|_| drop(remove_draft(place)))
+}
+
+pub fn remove_draft(place: &Path) -> io::Result<()> {
+    let draft = draft_of(place);
+    if exists(&draft) { fs_err::remove_file(draft) } else { Ok(()) }
+}
+
+fn draft_of(place: &Path) -> PathBuf {
+    place.with_file_name(".bundle-draft")
+}
+
 /// A power cut after the switch must not leave empty files in use.
 pub fn flush(folder: &Folder) -> io::Result<()> {
     let mut files = folder.tree.entries.iter().filter(|(_, entry)| entry.is_file());

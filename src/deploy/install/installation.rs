@@ -11,16 +11,16 @@ use std::path::{Path, PathBuf};
 use super::disk::{self, exists};
 use super::placement::Placement;
 use super::receipt::Receipt;
-use crate::artifact::Artifact;
+use crate::artifact::{Artifact, MANIFEST_FILE};
+use crate::deploy::Error;
 use crate::deploy::host::{children, file_name};
-use crate::deploy::{Error, Fault, some_of};
+use crate::progress;
 use crate::recipe::Name;
-use crate::store::{Digest, Entry, RelativePath, Scratch, remove_all};
+use crate::store::{Digest, Entry, RelativePath, Scratch, lock_folder, remove_all};
 
 /// Outside `lib/ollama`, which Ollama scans and its installer wipes.
 pub const RECORDS: &str = "lib/bundle";
 pub const RECEIPT: &str = "receipt.json";
-const MANIFEST: &str = ".bundle/manifest.json";
 /// The one in use and two before it.
 const KEPT_VERSIONS: usize = 3;
 
@@ -38,8 +38,7 @@ impl Installation {
         let prefix = std::path::absolute(prefix)?;
         let made = disk::missing_folders(&prefix);
         disk::make_folders(&prefix)?;
-        let lock = fs_err::File::open(&prefix)?;
-        lock.file().lock()?;
+        let lock = lock_folder(&prefix)?;
         let records = RelativePath::fixed(RECORDS).join(&name.as_path());
         let receipt = Receipt::read(&prefix.join(&records).join(RECEIPT))?;
         let mut this = Self { prefix, records, receipt, _lock: lock };
@@ -47,7 +46,7 @@ impl Installation {
         this.claim_folders(disk::missing_folders(&this.record("")));
         remove_all(&this.record("staging"))?;
         disk::make_folders(&this.record("staging"))?;
-        this.settle()?;
+        this.save()?;
         Ok(this)
     }
 
@@ -81,7 +80,7 @@ impl Installation {
     }
 
     fn live_id(&self) -> Option<Digest> {
-        Some(Digest::of_file(&self.prefix.join(&self.receipt.home).join(MANIFEST)).ok()?.0)
+        Some(Digest::of_file(&self.prefix.join(&self.receipt.home).join(MANIFEST_FILE)).ok()?.0)
     }
 
     /// Where the version in use is in the history. `None` after Ollama's installer wiped it.
@@ -93,54 +92,11 @@ impl Installation {
         Some(Placement::of(&Artifact::open(&self.kept(id)).ok()?.manifest, &self.records))
     }
 
-    fn placements(&self) -> Vec<Placement> {
+    pub fn placements(&self) -> Vec<Placement> {
         self.receipt.versions.iter().filter_map(|version| self.placement(version.id)).collect()
     }
 
-    /// A file that someone has replaced since is theirs.
-    fn owns(&self, path: &RelativePath, kept: &[Placement]) -> bool {
-        self.receipt.files.contains(path)
-            && Entry::read(&self.prefix.join(path))
-                .is_ok_and(|found| kept.iter().any(|one| one.beside.get(path) == Some(&found)))
-    }
-
-    /// Refuses if replacing `home` and the files `beside` it would lose a file of someone else's.
-    pub fn require_ownership<'a>(
-        &self,
-        home: &RelativePath,
-        beside: impl Iterator<Item = &'a RelativePath>,
-    ) -> Result<(), Fault> {
-        let (kept, folder) = (self.placements(), self.prefix.join(home));
-        let mut foreign: Vec<PathBuf> = beside
-            .filter(|path| exists(&self.prefix.join(path)) && !self.owns(path, &kept))
-            .map(|path| self.prefix.join(path))
-            .collect();
-        let is_ours = !kept.is_empty()
-            && !folder.is_symlink()
-            && (self.live_id().is_none() || self.live().is_some());
-        if is_ours {
-            let is_listed = |path: &Path| {
-                let listed = |path| kept.iter().any(|one| one.inside.get(path).is_some());
-                path == Path::new(MANIFEST)
-                    || RelativePath::from_path(path).as_ref().is_ok_and(listed)
-            };
-            let found = walkdir::WalkDir::new(&folder).min_depth(1).into_iter().flatten();
-            let added = found.filter(|found| !is_listed(found.relative_path()));
-            foreign.extend(added.map(walkdir::DirEntry::into_path));
-        } else if exists(&folder) {
-            foreign.insert(0, folder);
-        }
-        if foreign.is_empty() {
-            return Ok(());
-        }
-        let shown: Vec<_> = foreign.iter().map(|path| path.display()).collect();
-        Err(Fault::new(
-            format!("`bundle install` did not put these here: {}", some_of(&shown)),
-            "nothing was changed; move them away, and run the command again",
-        ))
-    }
-
-    /// Puts a kept version in use. The receipt's history must hold it.
+    /// Puts a kept version in use, or fails and leaves the one before. The receipt's history must hold it.
     pub fn switch_to(&mut self, id: Digest, placement: &Placement) -> Result<(), Error> {
         let home = self.prefix.join(&placement.home);
         for path in placement.beside.keys().chain([&placement.home]) {
@@ -152,13 +108,19 @@ impl Installation {
 
         let (scratch, source) = (self.scratch()?, self.kept(id).join(&placement.source));
         let staged = scratch.path().join("home");
-        disk::make_folders(&staged.join(RelativePath::fixed(MANIFEST).parent()))?;
-        fs_err::hard_link(source.join(MANIFEST), staged.join(MANIFEST))?;
+        disk::make_folders(&staged.join(RelativePath::fixed(MANIFEST_FILE).parent()))?;
+        fs_err::hard_link(source.join(MANIFEST_FILE), staged.join(MANIFEST_FILE))?;
         for (path, entry) in &placement.inside.entries {
             disk::replicate(entry, &source.join(path), &staged.join(path))?;
         }
         disk::make_folders(&self.prefix.join(placement.home.parent()))?;
         disk::switch(&staged, &home)?;
+        if let Err(error) = self.arrange_beside(Some((id, placement))) {
+            disk::switch(&home, &staged)?;
+            let before = self.live_id().and_then(|id| Some((id, self.placement(id)?)));
+            self.arrange_beside(before.as_ref().map(|(id, placement)| (*id, placement)))?;
+            return Err(error);
+        }
         self.settle()
     }
 
@@ -182,25 +144,32 @@ impl Installation {
         Ok(())
     }
 
+    /// Makes the files outside the home those of `wanted`, but for any that are someone else's.
     fn arrange_beside(&mut self, wanted: Option<(Digest, &Placement)>) -> Result<(), Error> {
-        let (kept, scratch) = (self.placements(), self.scratch()?);
-        for path in self.receipt.files.clone() {
-            let (place, is_ours) = (self.prefix.join(&path), self.owns(&path, &kept));
-            match wanted.and_then(|(id, placement)| Some((id, placement.beside.get(&path)?))) {
+        let kept = self.placements();
+        // Nothing is given up before all that is wanted is there, so a failure can be undone.
+        let mut surplus = Vec::new();
+        for path in &self.receipt.files {
+            let place = self.prefix.join(path);
+            disk::remove_draft(&place)?;
+            match wanted.and_then(|(id, placement)| Some((id, placement.beside.get(path)?))) {
                 Some((_, entry)) if Entry::read(&place).is_ok_and(|found| found == *entry) => {}
-                Some((id, entry)) if is_ours || !exists(&place) => {
-                    let draft = scratch.path().join("file");
-                    disk::replicate(entry, &self.kept(id).join(&path), &draft)?;
-                    disk::make_folders(&self.prefix.join(path.parent()))?;
-                    fs_err::rename(draft, place)?;
+                Some((id, entry)) if !exists(&place) || self.owns(path, &kept) => {
+                    disk::put(entry, &self.kept(id).join(path), &place)?;
                 }
-                _ => {
-                    if is_ours {
-                        fs_err::remove_file(place)?;
-                    }
-                    self.receipt.files.remove(&path);
-                }
+                _ => surplus.push(path.clone()),
             }
+        }
+        for path in &surplus {
+            let place = self.prefix.join(path);
+            if self.owns(path, &kept) {
+                fs_err::remove_file(place)?;
+            } else if exists(&place) {
+                progress::warn(format_args!("{} has been changed, so it stays", place.display()));
+            }
+        }
+        for path in &surplus {
+            self.receipt.files.remove(path);
         }
         Ok(())
     }

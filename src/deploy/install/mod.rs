@@ -3,6 +3,7 @@
 mod disk;
 mod drop_in;
 mod installation;
+mod ownership;
 mod placement;
 mod receipt;
 
@@ -19,11 +20,11 @@ use super::host::{System, children, file_name};
 use super::library::Shortfall;
 use super::ollama::{self, Ollama};
 use super::{Error, Fault, unpack_verified};
-use crate::artifact::{self, Artifact, Manifest};
+use crate::artifact::{self, Artifact, in_lib64};
 use crate::lock::PLATFORM;
 use crate::progress;
 use crate::recipe::{Name, list};
-use crate::store::{Digest, TreeWriter};
+use crate::store::{Digest, RelativePath, TreeWriter};
 
 /// What a command did to a prefix.
 #[derive(Serialize)]
@@ -49,10 +50,12 @@ pub fn install(
         Fault::new(format!("the artifact has a bad name: {error}"), "build it again")
     })?;
     change(prefix, &name, |installation| {
+        installation.settle()?;
+        installation.require_kinship(manifest)?;
         let mut writer = TreeWriter::new(installation.scratch()?);
         unpack_verified(artifact, &mut writer)?;
         let unpacked = writer.folder();
-        let placement = admit(system, installation, manifest, &unpacked.root)?;
+        let placement = admit(system, installation, &artifact.copy_in(&unpacked.root))?;
         disk::flush(unpacked)?;
 
         let (id, _) = Digest::of_file(&unpacked.root.join(manifest.path()))?;
@@ -83,6 +86,7 @@ pub fn install(
 pub fn roll_back(system: &System, prefix: &Path, name: Option<Name>) -> Result<Change, Error> {
     let name = installed_name(prefix, name)?;
     change(prefix, &name, |installation| {
+        installation.settle()?;
         let [.., earlier, _] = installation.receipt.versions.as_slice() else {
             let problem = format!("{} has no earlier version of {name}", prefix.display());
             return Err(Fault::new(problem, "`bundle uninstall` removes this one").into());
@@ -94,7 +98,7 @@ pub fn roll_back(system: &System, prefix: &Path, name: Option<Name>) -> Result<C
             let problem = format!("the kept copy of {earlier} has {}", super::describe(&verdict));
             return Err(Fault::new(problem, "install that version from its artifact").into());
         }
-        let placement = admit(system, installation, &artifact.manifest, &root)?;
+        let placement = admit(system, installation, &artifact)?;
         installation.switch_to(id, &placement)?;
         Ok(None)
     })
@@ -138,7 +142,8 @@ fn change(
         // The first error is the one to report, and the next command settles again.
         let _ = installation.settle();
     }
-    let is_runner = installation.receipt.home.as_str() == ollama::RUNNER;
+    let runner = RelativePath::fixed(ollama::RUNNER);
+    let is_runner = [in_lib64(&runner), runner].contains(&installation.receipt.home);
     let prefix = installation.prefix.clone();
     let closed = installation.close();
     let drop_in = outcome?;
@@ -146,13 +151,13 @@ fn change(
     Ok(Change { name: name.clone(), prefix, from, to, drop_in, is_runner })
 }
 
-/// Decides whether the artifact, unpacked in `root`, may go in the prefix, and where.
+/// Decides whether the unpacked artifact may go in the prefix, and where.
 fn admit(
     system: &System,
     installation: &Installation,
-    manifest: &Manifest,
-    root: &Path,
+    artifact: &Artifact,
 ) -> Result<Placement, Error> {
+    let manifest = &artifact.manifest;
     let Installation { prefix, records, receipt, .. } = installation;
     if manifest.platform != PLATFORM {
         let problem = format!("the artifact is for {}, not {PLATFORM}", manifest.platform);
@@ -162,11 +167,16 @@ fn admit(
     if let Some(shortfall) = Shortfall::of(manifest, &system.search(vec![prefix.join("lib")])) {
         return Err(shortfall.on_host().into());
     }
-    let placement = Placement::of(manifest, records);
+    let mut placement = Placement::of(manifest, records);
+    let mut provided: Vec<_> = manifest.host.provided.iter().cloned().collect();
     if ollama::is_runner(manifest) && !ollama::brings_ollama(manifest) {
-        Ollama { prefix: prefix.clone() }.check_fit(manifest, root)?;
+        let host = Ollama { prefix: prefix.clone() };
+        host.check_fit(artifact)?;
+        for path in provided.iter_mut().chain([&mut placement.home]) {
+            *path = host.place(path);
+        }
     }
-    for path in &manifest.host.provided {
+    for path in &provided {
         let problem = if receipt.files.contains(path) {
             format!("the artifact needs {path}, which would go with the version that it replaces")
         } else if !prefix.join(path).exists() {

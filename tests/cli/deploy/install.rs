@@ -1,7 +1,7 @@
 //! `install`, `rollback` and `uninstall`, with artifacts small enough to kill at every call.
 
 use super::snapshot;
-use crate::harness::{Run, Runs, Workspace, kill_at_every};
+use crate::harness::{BUNDLE, Run, Runs, Workspace, kill_at_every};
 
 const RECIPE: &str = "
 schema = 1
@@ -148,4 +148,71 @@ fn an_artifact_with_no_home_gets_its_programs_linked_from_bin() {
     workspace.shell("'new/my prefix/bin/hello'").says("hello");
     workspace.bundle(["uninstall", "--prefix", "new/my prefix"]).succeeds();
     assert!(!workspace.path("new").exists());
+}
+
+#[test]
+fn a_file_that_was_replaced_or_edited_is_kept_and_named() {
+    let workspace = releases();
+    in_prefix(&workspace, "install 1.tar.zst").succeeds();
+    in_prefix(&workspace, "install 2.tar.zst").succeeds();
+    workspace.shell("cp -a prefix installed");
+    for change in ["rm 2; echo mine >2", "chmod u+w 2; echo 3 >2", "echo mine >1", "ln -sf /mine 2"]
+    {
+        workspace.shell(&format!(
+            "rm -rf prefix; cp -a installed prefix; cd prefix/lib/app/data; {change}"
+        ));
+        let before = snapshot(&workspace, "prefix");
+        for command in ["install 3.tar.zst", "rollback", "uninstall"] {
+            in_prefix(&workspace, command).exits(1).says("lib/app/data/").says("changed since");
+            assert_eq!(snapshot(&workspace, "prefix"), before, "{change}, then {command}");
+        }
+    }
+    workspace.shell(
+        "rm -rf prefix; mv installed prefix; chmod u+w prefix/bin/app; echo mine >prefix/bin/app",
+    );
+    in_prefix(&workspace, "uninstall").succeeds().says("bin/app has been changed, so it stays");
+    assert_eq!(workspace.read("prefix/bin/app"), "mine\n");
+}
+
+#[test]
+fn a_failure_after_the_switch_leaves_the_state_before() {
+    let workspace = releases();
+    for (failing, then) in [("install 1.tar.zst", 1), ("install 2.tar.zst", 2), ("rollback", 3)] {
+        workspace.shell("chmod 555 prefix/bin");
+        let before = snapshot(&workspace, "prefix");
+        in_prefix(&workspace, failing).exits(1).says("prefix/bin").says("Permission denied");
+        assert_eq!(snapshot(&workspace, "prefix"), before, "{failing}");
+        workspace.shell("chmod 755 prefix/bin");
+        in_prefix(&workspace, &format!("install {then}.tar.zst")).succeeds();
+    }
+}
+
+#[test]
+fn bin_may_be_on_another_file_system() {
+    let workspace = releases();
+    let script = "for step in 'install 1.tar.zst' 'install 2.tar.zst' rollback; do
+            $0 $step --prefix prefix >/dev/null; cat prefix/bin/app
+        done; $0 uninstall --prefix prefix >/dev/null; ls -A prefix/bin";
+    let mut mounted = workspace.program("bwrap");
+    mounted.args(["--dev-bind", "/", "/", "--tmpfs"]).arg(workspace.path("prefix/bin"));
+    let run = mounted.args(["bash", "-ec", script, BUNDLE]).run().succeeds();
+    assert_eq!(run.stdout, "1\n2\n1\n");
+}
+
+#[test]
+fn a_packed_tree_replaces_only_an_earlier_packing_of_the_same_programs() {
+    let workspace = Workspace::new();
+    for (tree, program) in [("curl-1", "curl"), ("curl-2", "curl"), ("jq", "jq")] {
+        workspace.write_program(&format!("{tree}/bin/{program}"), tree);
+        workspace.write(&format!("{tree}/share/LICENSE"), "the same in all");
+        workspace.bundle(["pack", tree, "-o", &format!("{tree}.tar.zst")]).succeeds();
+    }
+    in_prefix(&workspace, "install curl-1.tar.zst").succeeds();
+    in_prefix(&workspace, "install curl-2.tar.zst").succeeds();
+    in_prefix(&workspace, "install jq.tar.zst").exits(1).says("bin/curl").says("--name");
+    workspace
+        .bundle(["pack", "jq", "--name", "jq", "--version", "1.8", "-o", "jq.tar.zst"])
+        .succeeds();
+    in_prefix(&workspace, "install jq.tar.zst").succeeds().says("Installed jq 1.8");
+    assert_eq!(workspace.shell("cat prefix/bin/{curl,jq}").stdout, "curl-2jq");
 }

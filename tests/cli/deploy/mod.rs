@@ -6,6 +6,7 @@ mod doctor_runner;
 mod image;
 mod image_driver;
 mod install;
+mod install_layouts;
 mod install_ollama;
 mod machine;
 
