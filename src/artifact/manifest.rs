@@ -43,6 +43,9 @@ pub struct Identity {
     pub license: Option<String>,
     /// The folder that the artifact owns.
     pub home: RelativePath,
+    /// What the recipe tells whoever installs it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

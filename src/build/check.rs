@@ -55,9 +55,8 @@ pub struct Unopened {
 impl Builder<'_> {
     pub fn check(&self, target: &Target<'_>, device: Device) -> Result<Report, Error> {
         let recipe = target.pinned.recipe;
-        let for_output = recipe.definition.check.iter().filter(|(_, check)| {
-            check.outputs.is_empty() || check.outputs.contains(&target.output)
-        });
+        let for_output =
+            recipe.definition.check.iter().filter(|(_, check)| check.is_for(&target.output));
         let (checks, skipped): (Vec<_>, Vec<_>) =
             for_output.partition(|(_, check)| check.device.is_none_or(|only| only == device));
         if checks.is_empty() {

@@ -133,15 +133,26 @@ impl Stage<'_> {
 
     /// The files that are there at run time, but for those that the output ships itself.
     pub fn provided(&self, is_shipped: impl Fn(&RelativePath) -> bool) -> Result<Layout, Error> {
-        let provided = self.output.provided.iter().filter(|(path, _)| !is_shipped(path)).map(
-            |(path, from)| {
-                let placed = self
-                    .file(&from.input, &from.path)
-                    .ok_or_else(|| self.nothing_at(from, &from.span))?;
-                Ok((path.clone(), Node::File(placed)))
-            },
-        );
-        provided.collect()
+        let mut provided = Layout::new();
+        for (destination, from) in &self.output.provided {
+            let mut files = vec![(destination.path.clone(), from.path.clone())];
+            if destination.takes_matches {
+                let pattern = self.recipe.glob(from.path.as_str(), &from.span)?;
+                let paths = self.inputs[&from.input].tree.entries.keys();
+                files = (paths.filter(|path| pattern.is_match(path)))
+                    .map(|path| (destination.path.join(&path.base()), path.clone()))
+                    .collect();
+            }
+            let nothing = || self.nothing_at(from, &from.span);
+            if files.is_empty() {
+                return Err(nothing());
+            }
+            for (place, path) in files.into_iter().filter(|(place, _)| !is_shipped(place)) {
+                provided
+                    .insert(place, Node::File(self.file(&from.input, &path).ok_or_else(nothing)?));
+            }
+        }
+        Ok(provided)
     }
 
     pub fn rules(&self, shipped: &Layout) -> Result<Rules, Error> {

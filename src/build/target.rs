@@ -67,6 +67,7 @@ impl<'a> Target<'a> {
             key: Some(self.key),
             license: recipe.definition.license.clone(),
             home: self.definition().home.clone(),
+            labels: self.definition().labels.clone(),
         }
     }
 }

@@ -8,7 +8,7 @@ pub struct Addresses {
     /// Look in this shared cache first: a folder, or an http(s)://, s3:// or oci:// address
     // Kept as text, because the parser would repeat a bad value, password and all.
     #[arg(long, value_name = "URL")]
-    cache: Vec<String>,
+    pub cache: Vec<String>,
 }
 
 impl Addresses {
@@ -27,11 +27,11 @@ impl Addresses {
 #[derive(clap::Args)]
 pub struct Trusted {
     #[command(flatten)]
-    addresses: Addresses,
+    pub addresses: Addresses,
 
     /// Use the cache entries that this key signed: a public key, or its file
     #[arg(long, value_name = "PUBKEY")]
-    trust: Vec<String>,
+    pub trust: Vec<String>,
 }
 
 impl Trusted {

@@ -118,13 +118,22 @@ impl Arguments {
     }
 }
 
-/// The pin of a `--source` address is in this store alone, so the export would not be enough.
+/// A pin made on first use is in this store alone, so the export would not be enough.
 fn refuse_unlocked(selected: &Selected) -> Result<(), Usage> {
     let recipe = &selected.recipe;
-    match recipe.replaced.iter().find(|name| recipe.definition.source[*name].request().is_some()) {
-        Some(name) => Err(Usage::new(
-            format!("an export holds what a lockfile pins, and none pins --source {name}"),
-            "write the source into the recipe (`bundle init` copies a shipped one) and run `bundle lock`",
+    let is_unlocked = |request| selected.first_uses.contains(&request);
+    match recipe
+        .definition
+        .source
+        .iter()
+        .find(|(_, source)| source.request().is_some_and(is_unlocked))
+    {
+        Some((name, _)) => Err(Usage::new(
+            format!(
+                "an export holds what a lockfile pins, and none pins {} {name}",
+                if recipe.replaced.contains(name) { "--source" } else { "source" }
+            ),
+            "write the source into the recipe, without `lock = false` (`bundle init` copies a shipped one), and run `bundle lock`",
         )),
         None => Ok(()),
     }

@@ -1,9 +1,11 @@
 //! The arguments that pick a recipe, its variant and its output.
 
+use std::collections::BTreeSet;
+
 use super::Context;
 use crate::build::Target;
-use crate::lock::{Lockfile, Pinned};
-use crate::recipe::{Family, Place, Recipe, Replacement};
+use crate::lock::{Lockfile, Pinned, read_row};
+use crate::recipe::{Family, Place, Recipe, Replacement, Request};
 
 pub const DEFAULT_RECIPE: &str = "ollama-sycl";
 
@@ -30,22 +32,34 @@ pub struct Selection {
 pub struct Selected {
     pub recipe: Recipe,
     pub lockfile: Lockfile,
+    /// The requests whose pins are in the store alone.
+    pub first_uses: BTreeSet<Request>,
     output: Option<String>,
 }
 
 impl Selection {
-    pub fn family(&self) -> miette::Result<Family> {
-        Ok(Family::open(Place::of_recipe(&self.recipe)?)?)
+    /// Opens the store only to read the row of a release that the recipe does not list.
+    pub fn family(&self, context: &Context) -> miette::Result<Family> {
+        let mut family = Family::open(Place::of_recipe(&self.recipe)?)?;
+        while let Some(unread) = family.unread(&self.settings)? {
+            let store = context.store()?;
+            read_row(&mut family, unread, &self.replacements, &context.fetcher(&store))?;
+        }
+        Ok(family)
     }
 
-    /// Opens the store only to pin a `--source` that has an address.
     pub fn load(&self, context: &Context) -> miette::Result<Selected> {
-        let recipe = self.family()?.select(&self.settings, &self.replacements)?;
+        self.pin(self.family(context)?.select(&self.settings, &self.replacements)?, context)
+    }
+
+    /// Opens the store only for a source that is pinned on first use.
+    pub(super) fn pin(&self, recipe: Recipe, context: &Context) -> miette::Result<Selected> {
         let mut lockfile = Lockfile::of_recipe(&recipe.place)?;
-        if recipe.replaced.iter().any(|name| recipe.definition.source[name].request().is_some()) {
-            lockfile.pin_replacements(&recipe, &context.fetcher(&context.store()?))?;
+        let first_uses = lockfile.first_uses(&recipe, &recipe.used_for(self.output.as_deref()));
+        if !first_uses.is_empty() {
+            lockfile.pin_first_uses(first_uses.clone(), &context.fetcher(&context.store()?))?;
         }
-        Ok(Selected { recipe, lockfile, output: self.output.clone() })
+        Ok(Selected { recipe, lockfile, first_uses, output: self.output.clone() })
     }
 }
 

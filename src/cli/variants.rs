@@ -2,29 +2,30 @@
 
 use super::Context;
 use super::selection::{Selected, Selection};
+use crate::lock::Lockfile;
 use crate::recipe::Recipe;
 
 impl Selection {
-    /// The default comes first. A variant that cannot build the chosen output is left out.
+    /// The default comes first. A variant is left out if it cannot build the chosen output, or
+    /// would pin more on first use than the first does: nobody asked for that download.
     pub fn load_variants(&self, context: &Context) -> miette::Result<Vec<Selected>> {
-        let mut recipes = self.family()?.variants(&self.settings)?;
+        let family = self.family(context)?;
+        let mut recipes = family.variants(&self.settings)?;
         let lacks_output = |recipe: &Recipe| recipe.choose_output(self.output.as_deref()).is_err();
         if self.output.is_some() || !recipes.iter().all(lacks_output) {
             recipes.retain(|recipe| !lacks_output(recipe));
         }
-        if recipes.is_empty() {
+        let lockfile = Lockfile::of_recipe(&family.place)?;
+        let first_uses =
+            |recipe: &Recipe| lockfile.first_uses(recipe, &recipe.used_for(self.output.as_deref()));
+        let Some(asked_for) = recipes.first().map(first_uses) else {
             // Going on with the one selected gives the user the recipe's own reason.
             return Ok(vec![self.load(context)?]);
-        }
+        };
+        recipes.retain(|recipe| first_uses(recipe).is_subset(&asked_for));
         let load = |recipe: Recipe| {
             let settings = recipe.choices.iter().map(|(name, value)| format!("{name}={value}"));
-            let selection = Self {
-                recipe: self.recipe.clone(),
-                settings: settings.collect(),
-                output: self.output.clone(),
-                replacements: self.replacements.clone(),
-            };
-            selection.load(context)
+            self.pin(family.select(&settings.collect::<Vec<_>>(), &self.replacements)?, context)
         };
         recipes.into_iter().map(load).collect()
     }

@@ -193,8 +193,8 @@ fn bases_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn right_build(found: &str, wanted: &str) -> String {
     let setting = format!("ollama={found}");
-    let offered = Family::open(Place::shipped(RECIPE))
-        .and_then(|family| family.select(std::slice::from_ref(&setting), &[]));
+    let offered =
+        Family::open(Place::shipped(RECIPE)).and_then(|family| family.options.parse(&[&setting]));
     match offered {
         Ok(_) => format!("install the runner that `bundle build --with {setting}` makes"),
         Err(refusal) => format!(

@@ -55,6 +55,16 @@ pub enum Error {
     ))]
     Git { url: String, rev: String, cause: String },
 
+    #[error("{url} has no tag or branch `{rev}`")]
+    #[diagnostic(help("`git ls-remote` lists those that it has; a commit needs its full hash"))]
+    NoSuchRevision { url: String, rev: String },
+
+    #[error("{0}")]
+    #[diagnostic(help(
+        "write PREFIX=MIRROR, as in https://github.com=https://mirror.example/github, with spaces between several"
+    ))]
+    BadMirrors(String),
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Recipe(#[from] recipe::Error),

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use url::Url;
 
-use super::Error;
+use super::{Error, redact};
 use crate::store::{Digest, Hashing, Store, TarWriter};
 
 /// Overrides the repository's attributes, so the files are the commit's bytes on every machine.
@@ -23,8 +23,14 @@ pub fn export(
 ) -> Result<(String, Digest, u64), Error> {
     let repository = store.scratch()?;
     let git = |arguments: &[&str]| -> Result<String, Error> {
-        let failed =
-            |cause: String| Error::Git { url: url.to_string(), rev: rev.to_owned(), cause };
+        let failed = |cause: String| {
+            let (url, rev) = (redact(url), rev.to_owned());
+            if cause.contains("couldn't find remote ref") {
+                Error::NoSuchRevision { url, rev }
+            } else {
+                Error::Git { url, rev, cause }
+            }
+        };
         let mut command = Command::new("git");
         command
             .current_dir(repository.path())
@@ -33,6 +39,7 @@ pub fn export(
             .stdin(Stdio::null());
         let output = command
             .env_remove("GIT_WORK_TREE")
+            .env("LC_ALL", "C")
             .output()
             .map_err(|error| failed(error.to_string()))?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();

@@ -10,8 +10,10 @@ mod git;
 mod http;
 mod mirror;
 mod patch;
+mod patching;
 mod pin;
 pub mod python;
+mod rewrite;
 mod source;
 
 use std::cmp::Reverse;
@@ -28,6 +30,7 @@ pub use error::Error;
 pub use http::{Http, redact, stall_limit};
 pub use mirror::Mirror;
 pub use pin::Pin;
+pub use rewrite::mirrored;
 pub use source::{Package, PinnedSource};
 use url::Url;
 
@@ -99,10 +102,11 @@ impl<'a> Fetcher<'a> {
 
     fn transfer(&self, pin: &Pin, partial: &Path) -> Result<(Digest, u64), Error> {
         let what = pin.file.file_name();
-        if pin.url.as_ref().is_none_or(|url| url.scheme() != "file") {
+        let own_url = pin.url.as_ref().map(mirrored).transpose()?;
+        if own_url.as_ref().is_none_or(|url| url.scheme() != "file") {
             self.http.require_network(what)?;
         }
-        let url = match (pin.kind, &pin.url) {
+        let url = match (pin.kind, &own_url) {
             (Kind::Git, Some(url)) => {
                 return git::export(self.store, url, &pin.version, partial)
                     .map(|(_, digest, size)| (digest, size));
@@ -135,6 +139,7 @@ impl<'a> Fetcher<'a> {
         }
         let scratch = self.store.scratch()?;
         let file = scratch.path().join("download");
+        let url = &mirrored(url)?;
         if url.scheme() != "file" {
             self.http.require_network(draft.file.as_str())?;
         }

@@ -1,8 +1,10 @@
 //! Applies unified diffs with exact context: a hunk may have moved, but never differ.
 
+use std::collections::BTreeMap;
+
 use diffy::patch_set::{FileOperation, FilePatch, ParseOptions, PatchSet};
 
-use crate::store::{self, Entry, InvalidPath, RelativePath, TreeWriter};
+use crate::store::{self, Entry, Folder, InvalidPath, RelativePath, TreeWriter};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatchError {
@@ -14,19 +16,63 @@ pub enum PatchError {
     Store(#[from] store::Error),
 }
 
-pub fn apply(patch: &str, writer: &mut TreeWriter) -> Result<(), PatchError> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Forward,
+    /// A patch that can be undone has been applied.
+    Backward,
+}
+
+/// Each file's new text and executable bit; `None` removes it.
+#[derive(Default)]
+pub struct Edits(BTreeMap<RelativePath, Option<(String, bool)>>);
+
+impl Edits {
+    fn read(
+        &self,
+        path: &RelativePath,
+        folder: &Folder,
+    ) -> Result<Option<(String, bool)>, store::Error> {
+        if let Some(edited) = self.0.get(path) {
+            return Ok(edited.clone());
+        }
+        let executable =
+            matches!(folder.file(path), Some((_, Entry::File { executable: true, .. })));
+        Ok(folder.text(path)?.map(|text| (text, executable)))
+    }
+
+    pub fn write(self, writer: &mut TreeWriter) -> Result<(), store::Error> {
+        self.0.into_iter().try_for_each(|(path, file)| match file {
+            Some((text, executable)) => writer.add_bytes(&path, text.as_bytes(), executable),
+            None => writer.remove_file(&path),
+        })
+    }
+}
+
+/// What the patch would do to `folder`. Nothing is written, so one that half fits leaves no trace.
+pub fn prepare(patch: &str, direction: Direction, folder: &Folder) -> Result<Edits, PatchError> {
     let from_git = patch.lines().any(|line| line.starts_with("diff --git "));
     let options = if from_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
-    let changes: Vec<FilePatch<'_, str>> = PatchSet::parse(patch, options)
+    let mut changes: Vec<FilePatch<'_, str>> = PatchSet::parse(patch, options)
         .collect::<Result<_, _>>()
         .map_err(|error| PatchError::Refused(error.to_string()))?;
     if changes.is_empty() {
         return Err(PatchError::Refused("it changes no file".to_owned()));
     }
-    changes.iter().try_for_each(|change| apply_to_file(change, writer))
+    if direction == Direction::Backward {
+        changes.reverse();
+    }
+    let mut edits = Edits::default();
+    changes.iter().try_for_each(|change| edit_file(change, direction, folder, &mut edits))?;
+    Ok(edits)
 }
 
-fn apply_to_file(change: &FilePatch<'_, str>, writer: &mut TreeWriter) -> Result<(), PatchError> {
+fn edit_file(
+    change: &FilePatch<'_, str>,
+    direction: Direction,
+    folder: &Folder,
+    edits: &mut Edits,
+) -> Result<(), PatchError> {
     let refuse = |cause: String| Err(PatchError::Refused(cause));
     let stripped = change.operation().strip_prefix(1);
     // Git writes the paths of a rename or a copy without the leading folder.
@@ -46,15 +92,19 @@ fn apply_to_file(change: &FilePatch<'_, str>, writer: &mut TreeWriter) -> Result
     let Some(hunks) = change.patch().as_text() else {
         return refuse(format!("`{name}` has a binary diff"));
     };
+    let (from, to, hunks) = match direction {
+        Direction::Forward => (from, to, hunks),
+        Direction::Backward => (to, from, &hunks.reverse()),
+    };
 
     let (original, executable) = match &from {
-        None if writer.folder().tree.get(&name).is_some() => {
+        None if edits.0.get(&name).map_or(folder.tree.get(&name).is_some(), Option::is_some) => {
             return refuse(format!("`{name}` exists already"));
         }
         None => (String::new(), false),
-        Some(path) => match (writer.folder().text(path)?, writer.folder().file(path)) {
-            (Some(text), Some((_, Entry::File { executable, .. }))) => (text, *executable),
-            _ => return refuse(format!("there is no file `{path}`")),
+        Some(path) => match edits.read(path, folder)? {
+            Some(file) => file,
+            None => return refuse(format!("there is no file `{path}`")),
         },
     };
     // The patch's own line ends were normalised when it was read.
@@ -64,13 +114,13 @@ fn apply_to_file(change: &FilePatch<'_, str>, writer: &mut TreeWriter) -> Result
         Err(error) => return refuse(format!("`{name}`: {error}")),
     };
     if let Some(path) = from.filter(|_| !operation.is_copy()) {
-        writer.remove_file(&path)?;
+        edits.0.insert(path, None);
     }
     if let Some(path) = to {
         let executable = change
             .new_mode()
             .map_or(executable, |mode| *mode == diffy::patch_set::FileMode::Executable);
-        writer.add_bytes(&path, patched.as_bytes(), executable)?;
+        edits.0.insert(path, Some((patched, executable)));
     }
     Ok(())
 }

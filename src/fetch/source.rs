@@ -1,9 +1,9 @@
 //! Makes a source's tree from its packages: side by side, cut to `subdir`, then patched.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::archive::top_folder;
-use super::patch::{self, PatchError};
 use super::{Error, Fetcher, Pin, conda};
 use crate::progress;
 use crate::recipe::{Kind, Located, Name, Recipe, Source};
@@ -45,9 +45,14 @@ impl PinnedSource<'_> {
             Some(_) => vec![self.recipe.local_tree(self.name)?.1.digest()],
             None => self.pins.iter().map(Pin::package_key).collect(),
         };
-        let patches: Vec<&str> =
-            self.source.patches.iter().map(|patch| self.recipe.text(patch)).collect();
-        Ok(Digest::of_work("source", &(packages, &self.source.subdir, patches)))
+        let patches = self.source.patches.iter().map(|patch| {
+            let forms: Vec<&str> = patch.forms().map(|file| self.recipe.text(&file)).collect();
+            (forms, patch.optional.is_some())
+        });
+        let patches: Vec<_> = patches.collect();
+        let key = Digest::of_work("source", &(packages, &self.source.subdir, patches));
+        let excluded = &self.source.exclude;
+        Ok(if excluded.is_empty() { key } else { Digest::of_value("exclude", &(key, excluded)) })
     }
 }
 
@@ -103,6 +108,12 @@ impl Fetcher<'_> {
         let PinnedSource { recipe, name, source, .. } = *pinned;
         let subdir = source.subdir.clone().unwrap_or_default();
         let packages = self.packages(pinned)?;
+        let excluded = source.exclude.iter().map(|pattern| recipe.glob(pattern, &pattern.span));
+        let excluded = excluded.collect::<Result<Vec<_>, _>>()?;
+        let is_kept = |path: &RelativePath| {
+            let mut above = Path::new(path.as_str()).ancestors();
+            !above.any(|folder| excluded.iter().any(|pattern| pattern.is_match(folder)))
+        };
         let mut writer = self.store.writer()?;
         let mut owners: BTreeMap<RelativePath, (&Entry, Option<&Pin>)> = BTreeMap::new();
         // Links go first, so that a package that writes through another's link finds it there.
@@ -112,7 +123,7 @@ impl Fetcher<'_> {
                     .installed()
                     .filter(|(_, entry)| matches!(entry, Entry::Link { .. }) == links)
                 {
-                    let Some(inside) = path.strip_prefix(&subdir) else { continue };
+                    let Some(inside) = path.strip_prefix(&subdir).filter(is_kept) else { continue };
                     if *entry != Entry::Directory
                         && let Some((other, Some(first))) =
                             owners.insert(inside.clone(), (entry, package.pin))
@@ -134,20 +145,7 @@ impl Fetcher<'_> {
                 .error(span, format!("source `{name}` has nothing in `{subdir}`"))
                 .into());
         }
-        let remedy = if recipe.replaced.contains(name) {
-            "add #patches=none to the --source to build it unpatched, or run `bundle init` and edit the patch"
-        } else {
-            "make the patch again from this version of the source, with paths as `git diff` writes them"
-        };
-        for file in &source.patches {
-            patch::apply(recipe.text(file), &mut writer).map_err(|error| match error {
-                PatchError::Store(error) => Error::Store(error),
-                cause => {
-                    let message = format!("{file} does not apply to source `{name}`: {cause}");
-                    recipe.error(&file.span, message).with_remedy(remedy).into()
-                }
-            })?;
-        }
+        source.patches.iter().try_for_each(|patch| pinned.apply(patch, &mut writer))?;
         Ok(writer)
     }
 }

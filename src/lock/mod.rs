@@ -3,6 +3,7 @@
 mod conda;
 mod debian;
 mod file;
+mod first_use;
 mod project;
 mod python;
 mod resolver;
@@ -10,12 +11,13 @@ mod resolver;
 use std::collections::BTreeSet;
 
 pub use file::{LOCKFILE, Locked, Lockfile, PLATFORM};
+pub use first_use::read_row;
 pub use project::{Change, Project, Refresh, changes};
 pub use resolver::Resolver;
 
-use crate::fetch::{self, Fetcher, PinnedSource};
+use crate::fetch::{self, PinnedSource};
 use crate::recipe::{self, Name, Recipe};
-use crate::store::{self, Area, Digest, from_io_error};
+use crate::store::{self, from_io_error};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -73,8 +75,12 @@ impl<'a> Pinned<'a> {
         pinned.collect()
     }
 
+    /// Less those that wait to be pinned on first use.
     pub fn all_sources(self) -> Result<Vec<PinnedSource<'a>>, Error> {
-        self.sources(&self.recipe.definition.source.keys().map(|name| name.value.clone()).collect())
+        let is_pinned = |request| self.lockfile.inputs.contains_key(&request);
+        let sources = (self.recipe.definition.source.iter())
+            .filter(|(_, source)| source.is_locked() || source.request().is_some_and(is_pinned));
+        self.sources(&sources.map(|(name, _)| name.value.clone()).collect())
     }
 
     fn drifted(self, name: &recipe::Located<Name>) -> Error {
@@ -97,31 +103,5 @@ impl<'a> Pinned<'a> {
             ))
         });
         Ok(Lockfile { inputs: inputs.collect() })
-    }
-}
-
-impl Lockfile {
-    /// Adds pins for the recipe's `--source` replacements. Each is pinned in the store when it is
-    /// first used, so that a tag that moves later changes nothing.
-    pub fn pin_replacements(
-        &mut self,
-        recipe: &Recipe,
-        fetcher: &Fetcher<'_>,
-    ) -> Result<(), Error> {
-        for request in
-            recipe.replaced.iter().filter_map(|name| recipe.definition.source[name].request())
-        {
-            let key = Digest::of_value("replacement 1", &request);
-            let record = fetcher.store.path(Area::Pins, key);
-            let _lock = fetcher.store.lock(key)?;
-            if !record.is_file() {
-                let pins = Resolver::new(fetcher).resolve(&request, &[])?;
-                let first_use =
-                    Self { inputs: [(request, Locked { used_by: BTreeSet::new(), pins })].into() };
-                fetcher.store.write_record(&record, first_use.render().as_bytes())?;
-            }
-            self.inputs.extend(Self::read(&record)?.inputs);
-        }
-        Ok(())
     }
 }

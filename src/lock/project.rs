@@ -68,7 +68,9 @@ impl Project {
         let mut stale: BTreeSet<Request> = BTreeSet::new();
         for (label, variants) in &self.recipes {
             for (name, source) in variants.iter().flat_map(|recipe| &recipe.definition.source) {
-                let Some(request) = source.request() else { continue };
+                let Some(request) = source.request().filter(|_| source.is_locked()) else {
+                    continue;
+                };
                 if matches!(refresh, Refresh::Everything)
                     || matches!(refresh, Refresh::Source(wanted) if *wanted == **name)
                 {
@@ -96,8 +98,11 @@ impl Project {
     /// Applies every patch to its source as `lockfile` pins it, which costs no compile.
     pub fn try_patches(&self, lockfile: &Lockfile, fetcher: &Fetcher<'_>) -> Result<(), Error> {
         for recipe in self.recipes.values().flatten() {
-            let patched =
-                recipe.definition.source.iter().filter(|(_, source)| !source.patches.is_empty());
+            let patched = recipe
+                .definition
+                .source
+                .iter()
+                .filter(|(_, source)| source.is_locked() && !source.patches.is_empty());
             let names = patched.map(|(name, _)| name.value.clone()).collect();
             fetcher.sources(&Pinned { recipe, lockfile }.sources(&names)?)?;
         }

@@ -6,10 +6,10 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use url::Url;
 
 use super::{Error, conda, debian, python};
-use crate::fetch::{Fetcher, Package, Pin, crates, in_parallel};
-use crate::progress;
+use crate::fetch::{Fetcher, Package, Pin, crates, in_parallel, mirrored};
 use crate::recipe::{CrateSpec, Kind, PythonSpec, Request};
 use crate::store::{self, Digest, RelativePath};
+use crate::{progress, text};
 
 /// Downloads each registry's index at most once.
 pub struct Resolver<'a> {
@@ -125,12 +125,31 @@ fn pin_crate(fetcher: &Fetcher<'_>, spec: &CrateSpec) -> Result<Pin, Error> {
 
 fn pin_address(fetcher: &Fetcher<'_>, request: &Request, url: &Url) -> Result<Pin, Error> {
     let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("download");
-    let draft = match &request.at {
-        Some(rev) => {
+    let (draft, expected) = match (request.kind, &request.at) {
+        (Kind::Git, Some(rev)) => {
             let name = last.trim_end_matches(".git");
-            draft(Kind::Git, name, rev, &format!("{name}.tar"))?
+            (draft(Kind::Git, name, rev, &format!("{name}.tar"))?, None)
         }
-        None => draft(Kind::Url, last, "", last)?,
+        (_, Some(hashes)) => {
+            (draft(Kind::Url, last, "", last)?, Some(listed_hash(fetcher, &parse(hashes)?, last)?))
+        }
+        (_, None) => (draft(Kind::Url, last, "", last)?, request.sha256),
     };
-    Ok(fetcher.pin(Pin { url: Some(url.clone()), ..draft }, url, request.sha256)?)
+    Ok(fetcher.pin(Pin { url: Some(url.clone()), ..draft }, url, expected)?)
+}
+
+/// The hash that a list, as `sha256sum` writes it, gives for `file`.
+fn listed_hash(fetcher: &Fetcher<'_>, list: &Url, file: &str) -> Result<Digest, Error> {
+    let (bytes, _) =
+        fetcher.http.get(&format!("the list of hashes for {file}"), &mirrored(list)?)?;
+    let hash = |line: &str| {
+        let (hash, path) = line.trim().split_once(char::is_whitespace)?;
+        // A star marks a file that was read as binary.
+        let name = path.trim_start().trim_start_matches('*').trim_start_matches("./");
+        hash.parse().ok().filter(|_| name == file)
+    };
+    text::decode_lossy(&bytes).lines().find_map(hash).ok_or_else(|| Error::Unsolvable {
+        request: file.to_owned(),
+        cause: format!("{list} has no hash for it"),
+    })
 }

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::model::{Definition, RecipeOption};
+use super::model::Definition;
+use super::options::RecipeOption;
 use super::values::{Located, Name};
 use super::{Error, RECIPE_FILE, Recipe};
 use crate::store::RelativePath;
@@ -30,22 +31,26 @@ impl Recipe {
         definition.source.retain(|name, _| used.contains(name));
         definition.step.retain(|name, _| used.contains(name));
         for (name, option) in &mut definition.option {
-            *option = RecipeOption { values: vec![self.choices[name].clone()], help: None };
+            *option = RecipeOption {
+                values: vec![self.choices[name].clone()],
+                ..RecipeOption::default()
+            };
         }
-        let mut carry = |file: &mut Located<String>, place: String| -> Result<(), Error> {
+        let mut carry = |file: &Located<String>, place: String| -> Result<String, Error> {
             let place: RelativePath = place.parse().map_err(crate::store::Error::from)?;
             canonical.texts.insert(place.clone(), self.text(file).to_owned());
-            *file = place.to_string().into();
-            Ok(())
+            Ok(place.to_string())
         };
         for (name, step) in &mut definition.step {
-            carry(&mut step.script, format!("steps/{name}.sh"))?;
+            step.script = carry(&step.script, format!("steps/{name}.sh"))?.into();
         }
         for (name, source) in &mut definition.source {
             for patch in &mut source.patches {
-                let place =
-                    format!("patches/{name}/{}", patch.rsplit('/').next().unwrap_or_default());
-                carry(patch, place)?;
+                let carried = patch.forms().map(|file| {
+                    let file_name = file.rsplit('/').next().unwrap_or_default();
+                    carry(&file, format!("patches/{name}/{file_name}"))
+                });
+                patch.value.files = carried.collect::<Result<_, _>>()?;
             }
             if source.path.is_some() {
                 let place = RelativePath::fixed("sources").join(&name.as_path());

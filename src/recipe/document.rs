@@ -1,6 +1,7 @@
 //! A recipe's TOML files, merged into one table that still knows where each value was written.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
 
 use miette::NamedSource;
 use serde::de::{DeserializeOwned, IntoDeserializer};
@@ -11,8 +12,8 @@ use super::place::read_text;
 use super::values::Located;
 use super::{Error, Place};
 
-/// The only recipe format so far.
-pub const SCHEMA: u32 = 1;
+/// Each format only adds keys to the one before.
+const SCHEMAS: RangeInclusive<u32> = 1..=2;
 const MAX_DEPTH: usize = 8;
 const MAX_FILES: usize = 64;
 /// Of all the files together, since each combination of options parses them again.
@@ -25,12 +26,23 @@ struct Document {
     place: Place,
     text: String,
     start: usize,
+    /// The key of the `when` table that uses this file, if one does.
+    condition: Option<Located<String>>,
 }
 
 /// The keys that decide how the rest of a file is read.
 #[derive(serde::Deserialize)]
 struct Preamble {
     schema: Option<Located<u32>>,
+    #[serde(default, rename = "use")]
+    uses: Vec<Located<String>>,
+    #[serde(default)]
+    when: BTreeMap<Located<String>, Overlay>,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(expecting = "a table")]
+struct Overlay {
     #[serde(default, rename = "use")]
     uses: Vec<Located<String>>,
 }
@@ -46,11 +58,16 @@ pub struct Documents {
 impl Documents {
     pub fn read(place: &Place) -> Result<Self, Error> {
         let mut documents = Self::default();
-        documents.add(place, 0)?;
+        documents.add(place, None, 0)?;
         Ok(documents)
     }
 
-    fn add(&mut self, place: &Place, depth: usize) -> Result<(), Error> {
+    fn add(
+        &mut self,
+        place: &Place,
+        condition: Option<&Located<String>>,
+        depth: usize,
+    ) -> Result<(), Error> {
         let index = self.files.len();
         let start = self.files.last().map_or(0, |last| last.start + last.text.len() + 1);
         let text = read_text(place, MAX_BYTES)?;
@@ -58,15 +75,31 @@ impl Documents {
             let file = format!("{}, with the files that it uses,", self.files[0].place);
             return Err(Error::TooLarge { file, limit: MAX_BYTES });
         }
-        self.files.push(Document { place: place.clone(), text, start });
+        self.files.push(Document {
+            place: place.clone(),
+            text,
+            start,
+            condition: condition.cloned(),
+        });
         let preamble: Preamble =
             self.parse(Spanned::new(start..start, DeValue::Table(self.table(index)?)))?;
-        if let Some(schema) = preamble.schema.filter(|schema| **schema != SCHEMA) {
-            let error = self
-                .error(&schema.span, format!("this release reads recipes of schema {SCHEMA} only"));
+        if let Some(schema) = preamble.schema.filter(|schema| !SCHEMAS.contains(schema)) {
+            let message = format!("this release reads recipes up to schema {}", SCHEMAS.end());
+            let error = self.error(&schema.span, message);
             return Err(error.with_remedy("upgrade bundle"));
         }
-        for used in preamble.uses {
+        if let Some(inner) = preamble.when.keys().next().filter(|_| condition.is_some()) {
+            let error = self.error(&inner.span, "a file that a `when` uses can have no `when`");
+            return Err(
+                error.with_remedy("write both conditions in the first file, as in \"a=x,b=y\"")
+            );
+        }
+        let conditional = (preamble.when.iter()).flat_map(|(condition, overlay)| {
+            overlay.uses.iter().map(move |used| (used, Some(condition)))
+        });
+        for (used, condition) in
+            preamble.uses.iter().map(|used| (used, condition)).chain(conditional)
+        {
             if depth == MAX_DEPTH || self.files.len() == MAX_FILES {
                 let message =
                     format!("`use` is over the limit of {MAX_DEPTH} levels or {MAX_FILES} files");
@@ -74,14 +107,15 @@ impl Documents {
                     .error(&used.span, message)
                     .with_remedy("look for files that use each other"));
             }
-            self.add(&place.beside(&used), depth + 1).map_err(|error| self.blame(&used, error))?;
+            self.add(&place.beside(used), condition, depth + 1)
+                .map_err(|error| self.blame(used, error))?;
         }
         self.merge_order.push(index);
         Ok(())
     }
 
     fn table(&self, index: usize) -> Result<DeTable<'_>, Error> {
-        let Document { place, text, start } = &self.files[index];
+        let Document { place, text, start, .. } = &self.files[index];
         let parsed = DeTable::parse(text).map_err(|error| Error::in_toml(place, text, &error))?;
         Ok(shift_table(parsed.into_inner(), *start))
     }
@@ -90,7 +124,14 @@ impl Documents {
     pub fn merged(&self) -> Result<DeTable<'_>, Error> {
         let mut merged = DeTable::new();
         for index in &self.merge_order {
-            merge(&mut merged, self.table(*index)?);
+            let mut table = self.table(*index)?;
+            if let Some(Located { value: condition, span }) = &self.files[*index].condition {
+                for key in [condition, "when"] {
+                    let inner = Spanned::new(span.clone(), DeValue::Table(table));
+                    table = DeTable::from_iter([(Spanned::new(span.clone(), key.into()), inner)]);
+                }
+            }
+            merge(&mut merged, table);
         }
         merged.remove("use");
         Ok(merged)

@@ -8,30 +8,37 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::document::{Documents, RawValue, merge};
-use super::model::{Definition, RecipeOption, Table};
-use super::values::{Located, Name};
+use super::model::Definition;
+use super::options::{Choices, Facts, Options, describe};
+use super::values::{InputPath, Located, Name};
 use super::{Error, Place, Recipe, Replacement, list};
 
 const MAX_VARIANTS: usize = 1024;
 const MAX_EXTENDS: usize = 8;
 
-/// The value of every option.
-pub type Choices = BTreeMap<Name, Name>;
-
 pub struct Family {
     pub place: Place,
-    pub options: Table<RecipeOption>,
+    pub options: Options,
     documents: Arc<Documents>,
+}
+
+/// A release that has no row, and the files that hold its fields.
+pub struct Unread {
+    pub option: Name,
+    pub value: Name,
+    pub files: BTreeMap<Name, Located<InputPath>>,
+    choices: Choices,
 }
 
 impl Family {
     pub fn open(place: Place) -> Result<Self, Error> {
         let documents = Documents::read(&place)?;
         let declared = documents.merged()?.remove("option");
-        let options: Table<RecipeOption> =
+        let mut options: Options =
             declared.map(|table| documents.parse(table)).transpose()?.unwrap_or_default();
+        options.list_rows();
         let mut variants = 1;
-        for (name, option) in &options {
+        for (name, option) in &options.0 {
             variants *= option.values.len();
             if variants == 0 {
                 return Err(documents.error(&name.span, format!("option `{name}` has no values")));
@@ -52,12 +59,7 @@ impl Family {
         settings: &[String],
         replacements: &[Replacement],
     ) -> Result<Recipe, Error> {
-        let mut choices: Choices = self
-            .options
-            .iter()
-            .map(|(name, option)| (name.value.clone(), option.values[0].clone()))
-            .collect();
-        choices.extend(self.parse_settings(settings.iter().map(String::as_str))?);
+        let choices = self.choose(settings)?;
         let mut definition = self.define(&choices)?;
         if let Some(reason) = &definition.invalid {
             let message =
@@ -83,9 +85,9 @@ impl Family {
 
     /// Every valid variant that agrees with `settings`, the default first.
     pub fn variants(&self, settings: &[String]) -> Result<Vec<Recipe>, Error> {
-        let fixed = self.parse_settings(settings.iter().map(String::as_str))?;
+        let fixed = self.options.parse(settings)?;
         let mut combinations = vec![fixed.clone()];
-        for (name, option) in self.options.iter().filter(|(name, _)| !fixed.contains_key(name)) {
+        for (name, option) in self.options.0.iter().filter(|(name, _)| !fixed.contains_key(name)) {
             let with_value = |choices: &Choices, value: &Name| {
                 let mut choices = choices.clone();
                 choices.insert(name.value.clone(), value.clone());
@@ -112,66 +114,94 @@ impl Family {
         Ok(variants)
     }
 
-    fn parse_settings<'a>(
+    /// The first release among `settings` whose row must be read before it can be selected.
+    pub fn unread(&self, settings: &[String]) -> Result<Option<Unread>, Error> {
+        let choices = self.choose(settings)?;
+        Ok(choices.iter().find_map(|(name, value)| {
+            let option = &self.options.0[name];
+            let unlisted = option.unlisted.as_ref().filter(|_| !option.values.contains(value))?;
+            let (option, value, files) = (name.clone(), value.clone(), unlisted.read.clone());
+            Some(Unread { option, value, files, choices: choices.clone() })
+        }))
+    }
+
+    /// A recipe of only the sources that hold those files, since the rest may need their fields.
+    pub fn sources_of(
         &self,
-        settings: impl Iterator<Item = &'a str>,
-    ) -> Result<Choices, Error> {
-        let same = |name: &Name, text: &str| name.as_str().eq_ignore_ascii_case(text.trim());
-        let mut choices = Choices::new();
-        for setting in settings {
-            let (wanted, value) = setting.split_once('=').unwrap_or((setting, ""));
-            let (name, option) =
-                self.options.iter().find(|(name, _)| same(name, wanted)).ok_or_else(|| {
-                    Error::Usage {
-                        message: format!("there is no option `{wanted}`"),
-                        remedy: format!("the options are: {}", list(self.options.keys())),
-                    }
-                })?;
-            let value = option.values.iter().find(|known| same(known, value)).ok_or_else(|| {
-                Error::Usage {
-                    message: format!("`{value}` is not a value of option `{name}`"),
-                    remedy: format!("write {name}=VALUE with one of: {}", list(&option.values)),
-                }
-            })?;
-            if let Some(other) =
-                choices.insert(name.value.clone(), value.clone()).filter(|other| other != value)
-            {
-                let message = format!("option `{name}` is set to both `{other}` and `{value}`");
-                return Err(Error::Usage { message, remedy: "give it one value".to_owned() });
-            }
+        unread: &Unread,
+        replacements: &[Replacement],
+    ) -> Result<Recipe, Error> {
+        let facts = self.options.facts(&unread.choices);
+        let mut table = self.documents.merged()?;
+        self.apply_overlays(&mut table, &facts)?;
+        let is_read = |name: &str| unread.files.values().any(|file| file.input.as_str() == name);
+        keep_keys(&mut table, |key| ["schema", "name", "source"].contains(&key));
+        if let Some(DeValue::Table(sources)) = table.get_mut("source").map(Spanned::get_mut) {
+            keep_keys(sources, is_read);
         }
-        Ok(choices)
+        let version = DeValue::String(unread.value.to_string().into());
+        table.insert(Spanned::new(0..0, "version".into()), Spanned::new(0..0, version));
+        let mut definition = self.complete(table, &facts)?;
+        if let Some(file) =
+            unread.files.values().find(|file| !definition.source.contains_key(&file.input))
+        {
+            return Err(self
+                .documents
+                .error(&file.span, format!("there is no source `{}`", file.input)));
+        }
+        let mut replacements = replacements.to_vec();
+        replacements.retain(|replacement| is_read(replacement.name.as_str()));
+        replacements.iter().try_for_each(|replacement| replacement.apply(&mut definition))?;
+        let (place, documents) = (self.place.clone(), Arc::clone(&self.documents));
+        Recipe::new(place, documents, definition, unread.choices.clone(), &replacements)
+    }
+
+    /// Lists a release, with the fields that were read for it.
+    pub fn add_row(&mut self, option: &Name, value: Name, fields: Vec<(Name, String)>) {
+        let option = self.options.0.get_mut(option).expect("an unread value has an option");
+        let shared = option.unlisted.iter().flat_map(|unlisted| unlisted.row.clone());
+        option.value.insert(value.clone().into(), shared.chain(fields).collect());
+        option.values.push(value);
+    }
+
+    fn choose(&self, settings: &[String]) -> Result<Choices, Error> {
+        Ok(self.options.defaults().into_iter().chain(self.options.parse(settings)?).collect())
     }
 
     fn define(&self, choices: &Choices) -> Result<Definition, Error> {
+        let facts = self.options.facts(choices);
         let mut table = self.documents.merged()?;
-        self.apply_overlays(&mut table, choices)?;
+        self.apply_overlays(&mut table, &facts)?;
         if let Some(DeValue::Table(outputs)) = table.get_mut("output").map(Spanned::get_mut) {
             let inherit =
                 |(name, output)| Ok((Spanned::clone(name), self.inherit(outputs, output, 0)?));
             *outputs = outputs.iter().map(inherit).collect::<Result<_, Error>>()?;
         }
+        self.complete(table, &facts)
+    }
+
+    fn complete(&self, table: DeTable<'_>, facts: &Facts) -> Result<Definition, Error> {
         let mut whole = Spanned::new(0..0, DeValue::Table(table));
-        self.substitute(&mut whole, choices)?;
+        self.substitute(&mut whole, facts)?;
         self.documents.parse(whole)
     }
 
     /// Merges each `[when."a=x,b=y"]` that holds. The one with more conditions wins.
-    fn apply_overlays(&self, table: &mut DeTable<'_>, choices: &Choices) -> Result<(), Error> {
+    fn apply_overlays(&self, table: &mut DeTable<'_>, facts: &Facts) -> Result<(), Error> {
         let Some(overlays) = table.remove("when") else { return Ok(()) };
         let mut holding = Vec::new();
         for (condition, overlay) in self.expect_table(overlays)? {
             let wanted =
-                self.parse_settings(condition.get_ref().split(',')).map_err(
-                    |error| match error {
-                        Error::Usage { message, remedy } => {
-                            self.documents.error(&condition.span(), message).with_remedy(remedy)
-                        }
-                        other => other,
-                    },
-                )?;
-            if wanted.iter().all(|(name, value)| choices[name] == *value) {
-                holding.push((wanted, self.expect_table(overlay)?));
+                self.options.parse_condition(condition.get_ref()).map_err(|error| match error {
+                    Error::Usage { message, remedy } => {
+                        self.documents.error(&condition.span(), message).with_remedy(remedy)
+                    }
+                    other => other,
+                })?;
+            if wanted.iter().all(|(name, value)| facts.get(name) == Some(value)) {
+                let mut overlay = self.expect_table(overlay)?;
+                overlay.remove("use");
+                holding.push((wanted, overlay));
             }
         }
         holding.sort_by_cached_key(|(wanted, _)| (wanted.len(), wanted.clone()));
@@ -208,13 +238,13 @@ impl Family {
         Ok(Spanned::new(output.span(), DeValue::Table(merged)))
     }
 
-    fn substitute(&self, value: &mut RawValue<'_>, choices: &Choices) -> Result<(), Error> {
+    fn substitute(&self, value: &mut RawValue<'_>, facts: &Facts) -> Result<(), Error> {
         let fill_in = |text: &mut DeString<'_>, span: &Range<usize>| {
             if text.contains("{{") {
-                *text = DeString::Owned(fill(text, choices).map_err(|unknown| {
+                *text = DeString::Owned(fill(text, facts).map_err(|unknown| {
                     let error =
                         self.documents.error(span, format!("there is no option `{unknown}`"));
-                    error.with_remedy(format!("the options are: {}", list(choices.keys())))
+                    error.with_remedy(format!("the options are: {}", list(facts.keys())))
                 })?);
             }
             Ok(())
@@ -225,7 +255,7 @@ impl Family {
                 for (mut key, mut inner) in std::mem::take(table) {
                     let span = key.span();
                     fill_in(key.get_mut(), &span)?;
-                    self.substitute(&mut inner, choices)?;
+                    self.substitute(&mut inner, facts)?;
                     if table.insert(key, inner).is_some() {
                         return Err(self
                             .documents
@@ -235,7 +265,7 @@ impl Family {
                 Ok(())
             }
             DeValue::Array(items) => {
-                items.iter_mut().try_for_each(|inner| self.substitute(inner, choices))
+                items.iter_mut().try_for_each(|inner| self.substitute(inner, facts))
             }
             DeValue::String(text) => fill_in(text, &span),
             _ => Ok(()),
@@ -253,20 +283,20 @@ impl Family {
     }
 }
 
+fn keep_keys(table: &mut DeTable<'_>, is_kept: impl Fn(&str) -> bool) {
+    *table = std::mem::take(table).into_iter().filter(|(key, _)| is_kept(key.get_ref())).collect();
+}
+
 /// Replaces each `{{option}}`, or returns the first name that is no option.
-fn fill(text: &str, choices: &Choices) -> Result<String, String> {
+fn fill(text: &str, facts: &Facts) -> Result<String, String> {
     let mut filled = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("{{")
         && let Some((name, after)) = after.split_once("}}")
     {
-        let value = name.parse::<Name>().ok().and_then(|name| choices.get(&name)).ok_or(name)?;
+        let value = facts.get(name.trim()).ok_or(name)?;
         filled.extend([before, value.as_str()]);
         rest = after;
     }
     Ok(filled + rest)
-}
-
-pub fn describe(choices: &Choices) -> String {
-    list(choices.iter().map(|(name, value)| format!("{name}={value}")))
 }

@@ -5,6 +5,8 @@ mod document;
 mod error;
 mod family;
 mod model;
+mod options;
+mod patch;
 mod place;
 mod replacement;
 mod schema;
@@ -18,9 +20,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use canonical::Canonical;
 pub use error::{Error, USAGE_CODE, list};
-pub use family::{Choices, Family};
+pub use family::{Family, Unread};
 use globset::{GlobBuilder, GlobMatcher};
 pub use model::{Check, Definition, Device, Output, Step, Variables};
+pub use options::Choices;
+pub use patch::Patch;
 pub use place::{Place, RECIPE_FILE, RECIPES_FOLDER, read_text};
 pub use replacement::Replacement;
 pub use schema::json_schema;
@@ -54,11 +58,11 @@ impl Recipe {
         replacements: &[Replacement],
     ) -> Result<Self, Error> {
         validate::validate(&definition, &documents)?;
-        let scripts = definition.step.values().map(|step| &step.script);
+        let scripts = definition.step.values().map(|step| step.script.clone());
         let mut texts = BTreeMap::new();
-        for file in scripts.chain(definition.source.values().flat_map(|source| &source.patches)) {
-            let place = documents.locate(file);
-            let text = place.read_text().map_err(|error| documents.blame(file, error))?;
+        for file in scripts.chain(definition.source.values().flat_map(Source::patch_files)) {
+            let place = documents.locate(&file);
+            let text = place.read_text().map_err(|error| documents.blame(&file, error))?;
             texts.insert(place, text);
         }
         let local_trees = (definition.source.iter())
@@ -91,8 +95,10 @@ impl Recipe {
                 .ok_or_else(|| usage(format!("{recipe} has no default output")))?,
         };
         if let Some(reason) = &outputs[name].invalid {
-            let message =
-                format!("output `{name}` cannot be built with {}", family::describe(&self.choices));
+            let message = format!(
+                "output `{name}` cannot be built with {}",
+                options::describe(&self.choices)
+            );
             return Err(Error::Usage { message, remedy: reason.to_string() });
         }
         Ok(name.value.clone())
@@ -101,6 +107,16 @@ impl Recipe {
     /// The sources and steps that an output is made from, directly or not.
     pub fn needed_by(&self, output: &Name) -> BTreeSet<Name> {
         self.reach(self.definition.output[output].inputs().into_iter().map(|input| input.value))
+    }
+
+    /// What building and checking `output` take; everything, if the recipe has no such output.
+    pub fn used_for(&self, output: Option<&str>) -> BTreeSet<Name> {
+        let Ok(output) = self.choose_output(output) else {
+            return self.definition.source.keys().map(|name| name.value.clone()).collect();
+        };
+        let checks = self.definition.check.values().filter(|check| check.is_for(&output));
+        let checked = checks.flat_map(|check| &check.inputs).map(|input| input.value.clone());
+        self.reach(self.needed_by(&output).into_iter().chain(checked))
     }
 
     /// `names`, and every source and step that they are made from.
@@ -140,10 +156,14 @@ impl Recipe {
         inputs: impl Iterator<Item = &'a Located<Name>>,
         own: &Variables,
     ) -> BTreeMap<String, String> {
-        let inherited = inputs
-            .filter_map(|name| self.definition.source.get(name))
-            .flat_map(|source| &source.vars);
-        inherited.chain(own).map(|(name, value)| (name.to_string(), value.clone())).collect()
+        let mut variables = BTreeMap::new();
+        let mut add = |vars: &Variables| {
+            variables.extend(vars.iter().map(|(name, value)| (name.to_string(), value.clone())));
+        };
+        let sources = inputs.filter_map(|name| self.definition.source.get_key_value(name));
+        sources.for_each(|(name, source)| add(&source.variables(name)));
+        add(own);
+        variables
     }
 
     /// The text of a script or a patch.

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::options::RecipeOption;
 use super::source::Source;
 use super::values::{Destination, InputPath, InputPaths, Located, Name, VariableName};
 use crate::closure::{Soname, Version};
@@ -45,15 +46,6 @@ pub struct Definition {
     pub output: Table<Output>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub check: Table<Check>,
-}
-
-/// A choice made with `--with NAME=VALUE`. `{{NAME}}` in any text stands for the value.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RecipeOption {
-    /// The first is the default.
-    pub values: Vec<Name>,
-    pub help: Option<String>,
 }
 
 /// A bash script that turns input trees into one output tree, in the sandbox.
@@ -110,14 +102,17 @@ pub struct Output {
     pub library_path: Vec<RelativePath>,
     /// Each path in the artifact, and the `INPUT:PATH` that it comes from.
     pub files: BTreeMap<Located<Destination>, Located<InputPaths>>,
-    /// Files that are there at run time without being shipped.
+    /// Files that are there at run time without being shipped, written as for `files`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub provided: BTreeMap<RelativePath, Located<InputPath>>,
+    pub provided: BTreeMap<Destination, Located<InputPath>>,
     /// For each caller, the libraries that it opens at run time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dlopen: BTreeMap<String, Vec<Soname>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub host: Host,
+    /// Facts for whoever installs the artifact, copied to its manifest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Output {
@@ -177,6 +172,12 @@ pub struct Check {
     /// What passing does not show.
     #[serde(default)]
     pub unverified: Vec<String>,
+}
+
+impl Check {
+    pub fn is_for(&self, output: &Name) -> bool {
+        self.outputs.is_empty() || self.outputs.contains(output)
+    }
 }
 
 #[derive(

@@ -95,6 +95,8 @@ impl Replacement {
         let old = std::mem::take(source);
         *source = Source {
             patches: if self.keeps_patches { old.patches } else { Vec::new() },
+            version: old.version.and(self.origin.rev.clone()),
+            exclude: old.exclude,
             license: old.license,
             vendor: old.vendor,
             redistribute: old.redistribute,

@@ -16,7 +16,7 @@ pub fn json_schema() -> Value {
         "items": { "type": "string" },
     });
     schema["properties"]["when"] = json!({
-        "description": "Overlays for some option values, keyed as \"a=x\" or \"a=x,b=y\".",
+        "description": "Overlays for some option values, keyed as \"a=x\", \"a.field=x\" or \"a=x,b=y\".",
         "type": "object",
         "additionalProperties": { "$ref": "#" },
     });

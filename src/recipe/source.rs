@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::model::{Variables, is_default};
+use super::patch::Patch;
 use super::values::{InvalidValue, Located, Name, written_as_text};
 use crate::store::{Digest, RelativePath};
 
@@ -44,14 +45,23 @@ pub struct Source {
     /// What the file at `url`, or the tree at `path`, must hash to.
     #[schemars(with = "Option<String>")]
     pub sha256: Option<Digest>,
+    /// A file as `sha256sum` writes it, which has the hash of the file at `url`.
+    pub sha256_from: Option<Address>,
+    /// With `false`, it is pinned in the store when it is first needed, and not in the lockfile.
+    pub lock: Option<bool>,
+    /// What its makers call this tree. Steps get it as `NAME_VERSION`.
+    pub version: Option<String>,
     /// Whether the artifact carries a copy of `path`, so that anyone can rebuild it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub embed: bool,
     /// The folder that becomes the source's root.
     pub subdir: Option<Located<RelativePath>>,
+    /// Patterns for the files and folders to leave out, relative to the root after `subdir`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Vec<Located<String>>,
     /// Unified diffs, applied in order with one leading folder stripped.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub patches: Vec<Located<String>>,
+    pub patches: Vec<Located<Patch>>,
     /// The licence, where the package states none or the wrong one.
     pub license: Option<String>,
     /// Patterns for the licence texts, relative to the root before `subdir`.
@@ -70,6 +80,21 @@ pub struct Source {
 impl Source {
     pub fn may_redistribute(&self) -> bool {
         self.redistribute != Some(false)
+    }
+
+    pub fn is_locked(&self) -> bool {
+        self.lock != Some(false)
+    }
+
+    pub(super) fn patch_files(&self) -> impl Iterator<Item = Located<String>> {
+        self.patches.iter().flat_map(Located::forms)
+    }
+
+    /// What it adds to the variables of a step or a check.
+    pub(super) fn variables(&self, name: &Name) -> Variables {
+        let prefix = name.as_str().to_ascii_uppercase().replace(['.', '+', '-'], "_");
+        let version = format!("{prefix}_VERSION").parse().ok().zip(self.version.clone());
+        version.into_iter().chain(self.vars.clone()).collect()
     }
 
     /// What must be pinned. A `path` has no pin: it is hashed at every build.
@@ -92,7 +117,9 @@ impl Source {
         ]
         .into_iter()
         .filter_map(|(kind, terms)| {
-            let at = self.rev.clone().or_else(|| self.suite.as_ref().map(Name::to_string));
+            let at = (self.rev.clone())
+                .or_else(|| self.suite.as_ref().map(Name::to_string))
+                .or_else(|| self.sha256_from.as_ref().map(Address::to_string));
             let mut terms = terms?;
             terms.sort();
             Some(Request { kind, terms, at, depends: self.depends, sha256: self.sha256 })
@@ -130,7 +157,7 @@ impl fmt::Display for Kind {
 pub struct Request {
     pub kind: Kind,
     pub terms: Vec<String>,
-    /// The git revision, or the Debian suite.
+    /// The git revision, the Debian suite, or the list of hashes that vouches for a URL.
     pub at: Option<String>,
     pub depends: bool,
     pub sha256: Option<Digest>,

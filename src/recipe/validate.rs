@@ -65,13 +65,21 @@ impl Rules<'_> {
                 source.sha256.is_some() && source.url.is_none() && source.path.is_none(),
                 "has `sha256`, which goes with `url` or `path` only",
             ),
+            (
+                source.sha256_from.is_some() && (source.url.is_none() || source.sha256.is_some()),
+                "has `sha256-from`, which goes with `url`, in place of `sha256`",
+            ),
+            (!source.is_locked() && source.path.is_some(), "has `lock`, but a folder has no pin"),
             (source.request().is_some_and(|request| request.terms.is_empty()), "lists no package"),
         ];
         if let Some((_, problem)) = rules.iter().find(|(broken, _)| *broken) {
             return Err(fault(problem));
         }
         let mut file_names = BTreeSet::new();
-        match source.patches.iter().find(|patch| !file_names.insert(patch.rsplit('/').next())) {
+        match source
+            .patch_files()
+            .find(|patch| !file_names.insert(patch.rsplit('/').next().map(str::to_owned)))
+        {
             Some(patch) => Err(self
                 .documents
                 .error(&patch.span, "two patches of one source have the same file name")),

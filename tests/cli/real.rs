@@ -21,8 +21,8 @@ fn the_runner_loads_from_a_path_with_a_space_in_a_root_with_only_its_host_librar
         ["libggml-sycl.so", "lib"].map(|name| format!("/my models/ollama/lib/ollama/sycl/{name}"));
     (root.arg("/load").args(inside).run().succeeds())
         .says("the backend and 19 libraries load with every symbol bound")
-        .says("libur_adapter_level_zero.so.0 opens the bundled Level Zero loader")
-        .says("libur_adapter_level_zero_v2.so.0 opens the bundled Level Zero loader");
+        .says("libur_adapter_level_zero.so.0 shares the bundled Level Zero loader")
+        .says("libur_adapter_level_zero_v2.so.0 shares the bundled Level Zero loader");
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_second_build_does_no_work_and_a_comment_changes_nothing() {
     let workspace = Workspace::shared();
     let first = workspace.bundle(["build", "--json"]).succeeds().json();
     workspace.bundle(["init"]).succeeds();
-    workspace.edit("recipes/ollama-sycl/recipe.toml", "[step.backend]", "# Mine.\n[step.backend]");
+    workspace.edit("recipes/ollama-sycl/patched.toml", "[step.backend]", "# Mine.\n[step.backend]");
     let second = workspace.bundle(["build", "--json", "--offline"]).succeeds();
     assert_eq!(second.stderr.lines().count(), 1, "{}", second.stderr);
     let second = second.says("Fresh recipes/ollama-sycl").json();

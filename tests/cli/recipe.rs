@@ -34,7 +34,7 @@ fn an_error_underlines_the_value() {
 fn each_fault_is_named_at_its_place() {
     for (old, new, message) in [
         ("script =", "scirpt =", "unknown field `scirpt`"),
-        ("schema = 1", "schema = 2", "upgrade bundle"),
+        ("schema = 1", "schema = 3", "upgrade bundle"),
         (r#"name = "hello""#, r#"name = "../hello""#, "is not a name"),
         (r#""compile.sh""#, r#""gone.sh""#, "relative to the file that names it"),
         (r#""{{greeting}}""#, r#""{{greting}}""#, "there is no option `greting`"),

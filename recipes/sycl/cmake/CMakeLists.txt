@@ -4,6 +4,7 @@ project(ggml-sycl LANGUAGES CXX)
 
 set(GGML_DIR "" CACHE PATH "ggml's include/ and src/, with the backend in src/ggml-sycl")
 set(GGML_BASE_LIBRARY "" CACHE FILEPATH "The libggml-base that will load the backend")
+set(PINNED_LIBRARIES "" CACHE STRING "Libraries that others load, for the backend to load first")
 option(UNITY "Compile the backend as a few large units" ON)
 
 # The backend's options are declared at ggml's top level, and differ by release.
@@ -37,6 +38,8 @@ add_subdirectory(${GGML_DIR}/src/ggml-sycl ggml-sycl)
 get_target_property(mkl_link_line MKL::MKL_SYCL::BLAS INTERFACE_LINK_LIBRARIES)
 list(FILTER mkl_link_line EXCLUDE REGEX "-rpath")
 set_target_properties(MKL::MKL_SYCL::BLAS PROPERTIES INTERFACE_LINK_LIBRARIES "${mkl_link_line}")
+
+target_link_libraries(ggml-sycl PRIVATE ${PINNED_LIBRARIES})
 
 if(UNITY)
     include(unity.cmake)

@@ -22,8 +22,20 @@ for library in /in/onemkl/lib/libmkl_*.so.*; do
     ln -s "$library" "mkl/lib/${name%.*}"
 done
 
+mkdir include
+ln -s /in/level-zero-headers include/level_zero
+
+# Intel's libraries have a RUNPATH, which LD_LIBRARY_PATH outranks, and a mix of two releases
+# gives garbage. What the backend needs itself is found by its RPATH instead, and loaded first.
+pinned=(
+    /in/oneapi-runtime/lib/lib{ur_loader,ur_adapter_{level_zero,level_zero_v2,opencl}}.so.0
+    /in/oneapi-runtime/lib/{libumf.so.1,libhwloc.so.15,libintlc.so.5,lib{imf,irng,svml}.so}
+    /in/opencl/lib/libOpenCL.so.1
+    /in/level-zero/lib/libze_loader.so.1
+)
+
 dnn=OFF f16=OFF
-[[ $GEMM == onednn ]] && dnn=ON
+[[ $GEMM == onednn ]] && dnn=ON pinned+=(/in/oneapi-runtime/lib/libtbb.so.12)
 [[ $PRECISION == f16 ]] && f16=ON
 
 # oneMKL's threading layer serves only CPU devices, so take the smallest.
@@ -31,7 +43,7 @@ cmake -S /in/backend-cmake -B build -G Ninja --no-warn-unused-cli \
     -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_CXX_COMPILER=icpx \
     -DCMAKE_INSTALL_PREFIX=/out \
-    -DCMAKE_INCLUDE_PATH=/in/level-zero-headers \
+    -DCMAKE_INCLUDE_PATH=/build/include \
     -DCMAKE_PREFIX_PATH="$MKLROOT;/in/onednn;/in/backend-cmake/onednn" \
     -DCMAKE_REQUIRE_FIND_PACKAGE_DNNL=ON \
     -DGGML_DIR=/build/ggml \
@@ -40,6 +52,7 @@ cmake -S /in/backend-cmake -B build -G Ninja --no-warn-unused-cli \
     -DGGML_SYCL_F16=$f16 \
     -DMKL_THREADING=sequential \
     -DMKL_SYCL_THREADING=sequential \
+    -DPINNED_LIBRARIES="$(IFS=';'; echo "${pinned[*]}")" \
     -DZE_LOADER_LIB=/in/level-zero/lib/libze_loader.so.1
 
 # Another commit may use one name in two files. The sources alone decide this, never
@@ -55,15 +68,15 @@ echo "Milliseconds for each unit, and for the link:"
 while read -r start end _ file _; do echo "$((end - start)) ${file##*/}"; done < <(grep -v '^#' build/.ninja_log)
 
 # ggml turns these off with only a message when it dislikes what it finds.
-dynamic=$(x86_64-conda-linux-gnu-readelf --dynamic /out/lib/libggml-sycl.so)
+imports=$(x86_64-conda-linux-gnu-nm --dynamic --undefined-only /out/lib/libggml-sycl.so)
 require() {
-    [[ $dynamic == *"$1"* ]] && return
-    echo "$2, but libggml-sycl.so does not need $1: see CMake's output above" >&2
+    [[ $imports == *" $1"* ]] && return
+    echo "$2, but libggml-sycl.so does not call $1: see CMake's output above" >&2
     exit 1
 }
 if [[ $dnn == ON ]]; then
-    require libdnnl.so "gemm=onednn"
+    require dnnl_ "gemm=onednn"
 fi
 if grep -q ze_loader ggml/src/ggml-sycl/CMakeLists.txt; then
-    require libze_loader.so "this ggml-sycl calls Level Zero"
+    require zeMemAllocDevice "this ggml-sycl calls Level Zero"
 fi

@@ -2,7 +2,9 @@
 
 # conda's specs file adds /env/lib as a run path. -B finds gcc's built-in specs first.
 x86_64-conda-linux-gnu-gcc -dumpspecs >specs
-export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS="-B/build -s"
+export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS="-B/build -s -Wl,--disable-new-dtags"
+# Some commits run a helper that they have just compiled, which then needs the toolchain's libstdc++.
+export LD_LIBRARY_PATH=/env/lib
 
 # ggml has its own thread pool, which spares shipping libgomp. The web page is a download.
 cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \

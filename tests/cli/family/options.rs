@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::harness::{Runs, Workspace};
 
-const RUNNERS: [&[&str]; 4] = [
+const RUNNERS: [&[&str]; 5] = [
     &["ollama-sycl"],
     &["ollama-sycl", "--with", "sycl=llama-cpp"],
     &["ollama-sycl", "--with", "ollama=0.33.3"],
+    &["ollama-sycl", "--with", "ollama=0.40.18"],
     &["llama-cpp-sycl"],
 ];
 
@@ -27,7 +28,7 @@ fn each_runner_and_option_pair_has_its_own_key_and_file_name() {
             keys.insert(answer["key"].to_string());
         }
     }
-    assert_eq!((keys.len(), files.len()), (16, 16));
+    assert_eq!((keys.len(), files.len()), (20, 20));
 }
 
 #[test]
@@ -43,6 +44,6 @@ fn combinations_that_cannot_work_say_why() {
     let newer_ollama = ["build", "--with", "ollama=0.33.3"];
     let with = |more: [&str; 2]| workspace.command(newer_ollama).args(more).run().exits(2);
     with(["--with", "sycl=llama-cpp"]).says("leave out sycl=llama-cpp");
-    with(["--output", "full"]).says("no registry has Ollama 0.33.3");
-    workspace.bundle(["build", "--with", "ollama=0.31.0"]).exits(2).says("0.24.0, 0.33.3");
+    (workspace.bundle(["build", "--with", "ollama=0.29.9"]).exits(2))
+        .says("0.24.0, 0.33.3, 0.40.18; or any other release from 0.30");
 }

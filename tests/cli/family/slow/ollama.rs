@@ -77,7 +77,7 @@ fn a_tree_with_ollamas_layout_builds_at_a_tag() {
 #[test]
 #[ignore = "slow suite"]
 fn without_any_one_hunk_of_the_abi_patch_the_gate_names_the_difference() {
-    const RECIPE: &str = "recipes/ollama-sycl/recipe.toml";
+    const RECIPE: &str = "recipes/ollama-sycl/patched.toml";
     let workspace = Workspace::shared();
     workspace.bundle(["init"]).succeeds();
     let patch = workspace.read("recipes/ollama-sycl/patches/ollama-abi.patch");

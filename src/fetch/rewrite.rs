@@ -1,0 +1,66 @@
+//! `BUNDLE_URL_MIRRORS`: other places for repositories and plain downloads. A pin keeps the
+//! address that its recipe gives, so a mirror changes no key.
+
+use url::Url;
+
+use super::Error;
+
+const SETTING: &str = "BUNDLE_URL_MIRRORS";
+
+/// Where `url` is fetched from.
+pub fn mirrored(url: &Url) -> Result<Url, Error> {
+    // The setting may hold a password, so no message repeats it.
+    apply(&std::env::var(SETTING).unwrap_or_default(), url).map_err(Error::BadMirrors)
+}
+
+/// The longest prefix wins.
+fn apply(setting: &str, url: &Url) -> Result<Url, String> {
+    let mut best: Option<(&str, Url)> = None;
+    for (index, entry) in setting.split_whitespace().enumerate() {
+        let fault = |cause: &str| format!("entry {} of {SETTING} {cause}", index + 1);
+        let parse =
+            |text: &str| Url::parse(text).map_err(|error| fault(&format!("is bad: {error}")));
+        let (prefix, mirror) = entry.split_once('=').ok_or_else(|| fault("has no `=`"))?;
+        let (prefix, mirror) = (parse(prefix)?, parse(mirror)?);
+        // Whole folders only, so that `…/llama` does not stand for `…/llama.cpp`.
+        let rest = (url.as_str().strip_prefix(prefix.as_str().trim_end_matches('/')))
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        if let Some(rest) = rest
+            && best.as_ref().is_none_or(|(longest, _)| rest.len() < longest.len())
+        {
+            best =
+                Some((rest, parse(&format!("{}{rest}", mirror.as_str().trim_end_matches('/')))?));
+        }
+    }
+    Ok(best.map_or_else(|| url.clone(), |(_, mirrored)| mirrored))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_prefix_of_whole_folders_is_replaced() {
+        let setting =
+            "HTTPS://Forge.test/a/b=file:///b\r\n https://forge.test=http://near.test/forge/";
+        for (url, expected) in [
+            ("https://forge.test/a/b", "file:///b"),
+            ("https://forge.test/a/b/c.tar?x=1", "file:///b/c.tar?x=1"),
+            ("https://forge.test/a/b.cpp", "http://near.test/forge/a/b.cpp"),
+            ("https://forge.test.other.test/a/b", "https://forge.test.other.test/a/b"),
+        ] {
+            assert_eq!(apply(setting, &url.parse().unwrap()).unwrap().as_str(), expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_entry_is_named_by_its_place_and_not_repeated() {
+        let url = "https://forge.test/a".parse().unwrap();
+        for setting in
+            ["https://a.test=https://b.test secret", "https://a.test=https://b.test a=secret"]
+        {
+            let error = apply(setting, &url).unwrap_err();
+            assert!(error.starts_with("entry 2 of") && !error.contains("secret"), "{error}");
+        }
+    }
+}
