@@ -1,20 +1,23 @@
 //! Artifacts: writing one, and reading, verifying, comparing and explaining it.
 
+mod audit;
 mod compare;
 mod manifest;
 mod pack;
 mod read;
 mod room;
 mod sbom;
+mod scan;
 mod why;
 mod write;
 
+pub use audit::{Audit, Finding};
 pub use compare::{Difference, FileChange, ValueChange, Verdict, diff, is_intact, verify};
 pub use manifest::{Identity, MANIFEST_FILE, METADATA_FOLDER, Manifest, Package};
-pub use pack::{Prebuilt, UNNAMED};
+pub use pack::{Prebuilt, UNNAMED, USUAL_HOST_LIBRARIES};
 pub use read::{Artifact, in_lib64};
 pub use why::{Reason, Reasons};
-pub use write::Staged;
+pub use write::{Staged, Written};
 
 use crate::closure;
 use crate::store::{self, RelativePath, from_io_error};
@@ -50,6 +53,18 @@ pub enum Error {
     #[error("`{0}` is where the artifact keeps its own records")]
     #[diagnostic(help("give that file another place"))]
     Reserved(RelativePath),
+
+    #[error("{0} may not work after a move")]
+    #[diagnostic(help(
+        "mend each one that is named above, or pass over it with --accept (`accept` in a recipe)"
+    ))]
+    NotRelocatable(String),
+
+    #[error("the artifact has no file that matches `{0}`")]
+    #[diagnostic(help(
+        "a pattern to accept starts at the artifact's root, and `**` crosses folders"
+    ))]
+    AcceptsNothing(String),
 
     #[error(transparent)]
     #[diagnostic(transparent)]

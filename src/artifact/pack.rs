@@ -2,20 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::manifest::{Identity, METADATA_FOLDER, Manifest};
+use super::manifest::{Identity, METADATA_FOLDER};
 use super::room::Room;
-use super::{Error, Staged};
-use crate::closure::{self, Floor, HostPolicy, Layout, Node, Placed, Rules, Soname};
+use super::{Audit, Error, Staged, Written};
+use crate::closure::{self, Floor, HostPolicy, Layout, Node, Placed, Plugins, Rules, Soname};
 use crate::recipe::Name;
 use crate::store::{self, RelativePath, Scratch, is_executable, link_text};
 
 /// What the host provides unless told otherwise, beside glibc.
-const USUAL_HOST_LIBRARIES: [&str; 2] = ["libstdc++.so.6", "libgcc_s.so.1"];
+pub const USUAL_HOST_LIBRARIES: [&str; 2] = ["libstdc++.so.6", "libgcc_s.so.1"];
 /// A fixed name, so that the bytes do not depend on what the folder is called.
 pub const UNNAMED: &str = "packed";
+
+/// The device and inode of each file that has several names.
+type Twins = BTreeMap<RelativePath, (u64, u64)>;
 
 pub struct Prebuilt {
     pub name: Option<Name>,
@@ -24,6 +27,9 @@ pub struct Prebuilt {
     pub search: Vec<PathBuf>,
     pub dlopen: Vec<Soname>,
     pub host: Vec<Soname>,
+    /// Those of the usual host libraries that are collected instead.
+    pub carry: Vec<Soname>,
+    pub plugins: Plugins,
 }
 
 /// A prebuilt tree with its libraries collected.
@@ -32,14 +38,26 @@ pub struct Collected {
     pub layout: Layout,
     pub rules: Rules,
     edited: BTreeSet<RelativePath>,
+    twins: Twins,
+    old_places: BTreeMap<String, Vec<String>>,
     scratch: Scratch,
 }
 
 impl Prebuilt {
     pub fn collect(&self) -> Result<Collected, Error> {
-        let mut layout = self.list()?;
-        for folder in &self.search {
+        let roots = names_of(&self.root)?;
+        let (mut layout, twins) = self.list(&roots)?;
+        let mut old_places = BTreeMap::from([("tree".to_owned(), texts(&roots))]);
+        for (number, folder) in (1..).zip(&self.search) {
             fs_err::read_dir(folder)?;
+            // A library in PREFIX/lib may look for its data in PREFIX.
+            let mut prefixes = names_of(folder)?;
+            prefixes.retain_mut(|it| {
+                (it.ends_with("lib") || it.ends_with("lib64"))
+                    && it.pop()
+                    && it != Path::new("/usr")
+            });
+            old_places.insert(format!("search-{number}"), texts(&prefixes));
         }
         let usual = USUAL_HOST_LIBRARIES.into_iter().filter_map(|name| name.parse().ok());
         let rules = Rules {
@@ -49,10 +67,16 @@ impl Prebuilt {
             provided: Layout::new(),
             library_path: Vec::new(),
             host: HostPolicy {
-                libraries: usual.chain(self.host.clone()).collect(),
+                libraries: usual
+                    .filter(|name| !self.carry.contains(name))
+                    .chain(self.host.clone())
+                    .collect(),
                 ceiling: Floor::default(),
-                reference: closure::system_library_folders(),
+                // A toolkit's stub stands in for a driver that this machine lacks.
+                reference: [closure::system_library_folders(), self.search.clone()].concat(),
             },
+            trust_absent_host: true,
+            plugins: self.plugins.clone(),
         };
         let search = |name: &Soname| -> Vec<Placed> {
             let found = self
@@ -78,7 +102,7 @@ impl Prebuilt {
             version: self.version.as_ref().map(Name::to_string),
             ..Identity::default()
         };
-        Ok(Collected { identity, layout, rules, edited, scratch })
+        Ok(Collected { identity, layout, rules, edited, twins, old_places, scratch })
     }
 
     fn position(&self, file: &Path) -> usize {
@@ -86,9 +110,9 @@ impl Prebuilt {
     }
 
     /// The metadata of an earlier packing is left out, since it is written afresh.
-    fn list(&self) -> Result<Layout, Error> {
+    fn list(&self, roots: &[PathBuf]) -> Result<(Layout, Twins), Error> {
         fs_err::read_dir(&self.root)?;
-        let (mut layout, mut room) = (Layout::new(), Room::default());
+        let (mut layout, mut twins, mut room) = (Layout::new(), Twins::new(), Room::default());
         let walk = walkdir::WalkDir::new(&self.root).min_depth(1).into_iter();
         for found in walk.filter_entry(|found| found.relative_path() != Path::new(METADATA_FOLDER))
         {
@@ -97,10 +121,14 @@ impl Prebuilt {
                 RelativePath::from_path(found.relative_path()).map_err(store::Error::from)?;
             let node = match found.file_type() {
                 kind if kind.is_dir() => Node::Directory,
-                kind if kind.is_symlink() => Node::Link(
-                    link_text(&fs_err::read_link(found.path())?).map_err(store::Error::from)?,
-                ),
+                kind if kind.is_symlink() => {
+                    Node::Link(movable(&fs_err::read_link(found.path())?, &path, roots)?)
+                }
                 kind if kind.is_file() => {
+                    let file = fs_err::metadata(found.path())?;
+                    twins.extend(
+                        (file.nlink() > 1).then(|| (path.clone(), (file.dev(), file.ino()))),
+                    );
                     Node::File(placed(found.into_path(), format!("tree:{path}"))?)
                 }
                 _ => {
@@ -112,8 +140,35 @@ impl Prebuilt {
             room.take(&path, &node)?;
             layout.insert(path, node);
         }
-        Ok(layout)
+        Ok((layout, twins))
     }
+}
+
+/// A folder's absolute path as it was given, and free of links.
+fn names_of(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names =
+        vec![std::path::absolute(folder)?.components().collect(), fs_err::canonicalize(folder)?];
+    names.dedup();
+    Ok(names)
+}
+
+fn texts(folders: &[PathBuf]) -> Vec<String> {
+    folders
+        .iter()
+        .filter(|folder| folder.parent().is_some())
+        .map(|folder| folder.display().to_string())
+        .collect()
+}
+
+/// The target of a link at `path`, made relative if it names the tree by one of `roots`.
+fn movable(target: &Path, path: &RelativePath, roots: &[PathBuf]) -> Result<String, store::Error> {
+    let inside =
+        roots.iter().find_map(|root| RelativePath::from_path(target.strip_prefix(root).ok()?).ok());
+    Ok(match inside {
+        Some(inside) if inside == path.parent() => ".".to_owned(),
+        Some(inside) => inside.relative_to(&path.parent()),
+        None => link_text(target)?,
+    })
 }
 
 fn placed(source: PathBuf, origin: String) -> io::Result<Placed> {
@@ -122,13 +177,21 @@ fn placed(source: PathBuf, origin: String) -> io::Result<Placed> {
 }
 
 impl Collected {
-    pub fn write(self, archive: impl Write, workers: usize) -> Result<Manifest, Error> {
-        let Self { identity, layout, rules, edited, scratch } = self;
+    pub fn write(
+        self,
+        mut audit: Audit,
+        archive: impl Write,
+        workers: usize,
+    ) -> Result<Written, Error> {
+        let Self { identity, layout, rules, edited, twins, old_places, scratch } = self;
+        audit.old_places = old_places;
         let staged = Staged {
             identity,
             layout,
             rules: &rules,
             edited,
+            twins,
+            audit: &audit,
             packages: Vec::new(),
             owners: BTreeMap::new(),
             scratch: scratch.path(),

@@ -1,13 +1,15 @@
 //! Turns a staged tree into a deterministic `.tar.zst`, with its manifest and SBOM.
 //! Any change to the bytes written here needs a new builder epoch.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
 use zstd::stream::raw::CParameter;
 
+use super::audit::{Audit, Finding, Kind, dangling_links};
 use super::manifest::{
     FORMAT, HostNeeds, Identity, MAX_BYTES, METADATA_FOLDER, Manifest, Package, Record,
 };
@@ -22,6 +24,8 @@ const LEVEL: i32 = 9;
 const WINDOW_LOG: u32 = 27;
 /// Fixed, since it decides the bytes; and small, since each worker holds one job in memory.
 const JOB_BYTES: u32 = 16 << 20;
+/// A file is stored sparse only if that saves this much, and half of it: not every tar reads one.
+const MIN_SPARSE_BYTES: u64 = 16 << 20;
 const MAX_WORKERS: usize = 4;
 
 /// A tree whose libraries have been collected.
@@ -33,8 +37,23 @@ pub struct Staged<'a> {
     pub packages: Vec<Package>,
     /// The package that each file came from.
     pub owners: BTreeMap<RelativePath, String>,
+    /// Files with one number are stored once, as hard links, if they have the same bytes.
+    pub twins: BTreeMap<RelativePath, (u64, u64)>,
+    pub audit: &'a Audit,
     /// For files that are made here.
     pub scratch: &'a Path,
+}
+
+pub struct Written {
+    pub manifest: Manifest,
+    pub findings: BTreeSet<Finding>,
+}
+
+/// What one reading of a file, folder or link gave.
+struct Surveyed {
+    record: Record,
+    holes: Vec<Range<u64>>,
+    findings: Vec<Finding>,
 }
 
 impl Staged<'_> {
@@ -56,14 +75,20 @@ impl Staged<'_> {
         )
     }
 
-    /// Proves the tree, then writes it. The bytes do not depend on `workers`.
-    pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Manifest, Error> {
+    /// Proves and audits the tree, then writes it. The bytes do not depend on `workers`.
+    pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Written, Error> {
         let mut room = Room::default();
         self.layout.iter().try_for_each(|(path, node)| room.take(path, node))?;
         // Hashed before the proof and again in the archive, so what ships is what was proved.
-        let records =
-            self.layout.par_iter().map(|(path, node)| Ok((path.clone(), self.record(path, node)?)));
-        let files = records.collect::<io::Result<_>>()?;
+        let surveyed =
+            self.layout.par_iter().map(|(path, node)| Ok((path, self.survey(path, node)?)));
+        let (mut files, mut holes, mut findings) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        for (path, found) in surveyed.collect::<io::Result<Vec<_>>>()? {
+            files.insert(path.clone(), found.record);
+            holes.extend((!found.holes.is_empty()).then(|| (path.clone(), found.holes)));
+            findings.extend(found.findings);
+        }
         let proof = closure::prove(&self.layout, self.rules)?;
         let host = HostNeeds {
             floor: proof.floor,
@@ -83,52 +108,89 @@ impl Staged<'_> {
         let sbom_path = RelativePath::fixed(METADATA_FOLDER).join(&RelativePath::fixed(sbom::FILE));
         self.add_text(&sbom_path, &pretty(&sbom::describe(&manifest)))?;
         let sbom_path = self.identity.home.join(&sbom_path);
-        manifest
-            .files
-            .insert(sbom_path.clone(), self.record(&sbom_path, &self.layout[&sbom_path])?);
+        let record = self.survey(&sbom_path, &self.layout[&sbom_path])?.record;
+        manifest.files.insert(sbom_path, record);
         if manifest.files.contains_key(&manifest.path()) {
             return Err(Error::Reserved(manifest.path()));
         }
 
-        let mut tar = TarWriter::new(compressor(archive, workers)?);
+        let mut at_run_time = manifest.tree();
+        for path in self.rules.provided.keys() {
+            at_run_time.insert(path.clone(), Entry::Directory);
+        }
+        findings.extend(dangling_links(&at_run_time));
+        let unchecked = proof.unchecked.into_iter();
+        findings.extend(unchecked.map(|(path, detail)| Finding {
+            path,
+            kind: Kind::UncheckedSymbols,
+            detail,
+        }));
+        let findings = self.audit.conclude(findings, &at_run_time)?;
+        drop(at_run_time);
+        self.archive(&manifest, &holes, compressor(archive, workers)?)?.finish()?.flush()?;
+        Ok(Written { manifest, findings })
+    }
+
+    fn archive<W: Write>(
+        &self,
+        manifest: &Manifest,
+        holes: &BTreeMap<RelativePath, Vec<Range<u64>>>,
+        writer: W,
+    ) -> Result<W, Error> {
+        let mut tar = TarWriter::new(writer);
         // The manifest goes first, so that reading it does not decompress the rest.
-        let text = pretty(&manifest);
+        let text = pretty(manifest);
         if text.len() > MAX_BYTES {
             return Err(Error::ManifestTooLarge);
         }
         let entry =
             Entry::File { digest: Digest::of(&text), size: text.len() as u64, executable: false };
         tar.append(&manifest.path(), &entry, || Ok(text.as_bytes()))?;
-        for (path, entry) in &manifest.tree().entries {
+        let (tree, mut first_names) = (manifest.tree(), HashMap::new());
+        for (path, entry) in &tree.entries {
             match self.layout.get(path) {
                 Some(Node::File(placed)) => {
-                    tar.append(path, entry, || fs_err::File::open(&placed.source))?;
+                    let twin = self
+                        .twins
+                        .get(path)
+                        .map(|number| first_names.entry((number, entry)).or_insert(path));
+                    if let Some(first) = twin.filter(|first| **first != path) {
+                        tar.append_hard_link(path, entry, first)?;
+                    } else {
+                        let holes = holes.get(path).map_or(&[][..], Vec::as_slice);
+                        tar.append_sparse(path, entry, holes, || {
+                            fs_err::File::open(&placed.source)
+                        })?;
+                    }
                 }
                 // Listing a folder above the home would reset its mode, or replace a link, when unpacked.
                 None if path.strip_prefix(&self.identity.home).is_none() => {}
                 _ => tar.append(path, entry, || Ok(io::empty()))?,
             }
         }
-        tar.finish()?.finish()?.flush()?;
-        Ok(manifest)
+        Ok(tar.finish()?)
     }
 
-    fn record(&self, path: &RelativePath, node: &Node) -> io::Result<Record> {
+    fn survey(&self, path: &RelativePath, node: &Node) -> io::Result<Surveyed> {
+        let (edited, mut holes, mut findings) =
+            (self.edited.contains(path), Vec::new(), Vec::new());
         let (entry, origin) = match node {
             Node::Directory => (Entry::Directory, None),
             Node::Link(target) => (Entry::Link { target: target.clone() }, None),
             Node::File(placed) => {
-                let (digest, size) = Digest::of_file(&placed.source)?;
+                let scanned;
+                (scanned, findings) = self.audit.examine(path, placed, edited, &self.layout)?;
+                let zeros: u64 = scanned.holes.iter().map(|hole| hole.end - hole.start).sum();
+                if zeros >= MIN_SPARSE_BYTES.max(scanned.size / 2) {
+                    holes = scanned.holes;
+                }
+                let (digest, size, executable) = (scanned.digest, scanned.size, placed.executable);
                 let origin = Some(placed.origin.clone()).filter(|origin| !origin.is_empty());
-                (Entry::File { digest, size, executable: placed.executable }, origin)
+                (Entry::File { digest, size, executable }, origin)
             }
         };
-        Ok(Record {
-            entry,
-            origin,
-            package: self.owners.get(path).cloned(),
-            edited: self.edited.contains(path),
-        })
+        let record = Record { entry, origin, package: self.owners.get(path).cloned(), edited };
+        Ok(Surveyed { record, holes, findings })
     }
 }
 

@@ -5,10 +5,11 @@ use std::io::{self, BufWriter};
 
 use super::stage::Stage;
 use super::{Builder, Error, Target};
-use crate::artifact::{METADATA_FOLDER, Manifest, Staged};
-use crate::closure::{self, Node, Placed};
+use crate::artifact::{Audit, METADATA_FOLDER, Manifest, Staged};
+use crate::closure::{self, Elf, Layout, Node, Placed, Rules};
+use crate::fetch::CONDA_PREFIX;
 use crate::progress::Task;
-use crate::recipe::{InputPath, Name};
+use crate::recipe::{InputPath, Kind, Name};
 use crate::store::{self, BUFFER_SIZE, Changed, Digest, Entry, RelativePath, TreeWriter};
 
 impl Builder<'_> {
@@ -43,8 +44,11 @@ impl Builder<'_> {
             closure::collect(&mut layout, &rules, &|name| stage.search(name), scratch.path())?;
 
         let identity = target.identity();
+        let audit = audit_of(&stage, &rules);
         let mut staged = Staged {
             identity,
+            twins: programs_in(&layout)?,
+            audit: &audit,
             layout,
             rules: &rules,
             edited,
@@ -64,7 +68,7 @@ impl Builder<'_> {
             |file| {
                 staged
                     .write(BufWriter::with_capacity(BUFFER_SIZE, file), self.jobs)
-                    .map(|written| manifest = Some(written))
+                    .map(|written| manifest = Some(written.manifest))
                     .map_err(Error::from)
             },
         )?;
@@ -99,6 +103,39 @@ impl Builder<'_> {
         }
         Ok(())
     }
+}
+
+/// What a step made may name the sandbox's folders, and a conda package was unpacked for `/env`.
+fn audit_of(stage: &Stage<'_>, rules: &Rules) -> Audit {
+    let old_places = stage.inputs.keys().map(|input| {
+        let folders: &[&str] = match stage.recipe.definition.source.get(input) {
+            None => &["/build", CONDA_PREFIX, "/out"],
+            Some(source) if source.request().is_some_and(|it| it.kind == Kind::Conda) => {
+                &[CONDA_PREFIX]
+            }
+            Some(_) => &[],
+        };
+        (input.to_string(), folders.iter().map(ToString::to_string).collect())
+    });
+    Audit {
+        old_places: old_places.collect(),
+        accept: rules.plugins.unused.clone(),
+        strict: stage.output.strict,
+    }
+}
+
+/// A tree does not record its hard links, so copies of one program are taken to have been links.
+/// Libraries are not: the loader takes two names of one file for one library.
+fn programs_in(layout: &Layout) -> io::Result<BTreeMap<RelativePath, (u64, u64)>> {
+    let mut programs = BTreeMap::new();
+    for (path, node) in layout {
+        if let Node::File(placed @ Placed { executable: true, .. }) = node
+            && Elf::open(&placed.source)?.is_ok_and(|elf| elf.is_program())
+        {
+            programs.insert(path.clone(), (0, 0));
+        }
+    }
+    Ok(programs)
 }
 
 /// A stored file that was damaged would give this key another artifact, which would verify.

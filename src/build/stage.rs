@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::Error;
 use super::sandbox::SYSROOT;
-use crate::closure::{Floor, HostPolicy, Layout, Node, Placed, Rules, Soname};
+use crate::closure::{Floor, HostPolicy, Layout, Node, Placed, Plugins, Rules, Soname};
 use crate::recipe::{InputPath, Name, Output, Recipe};
 use crate::store::{Entry, Folder, RelativePath};
 
@@ -180,6 +180,14 @@ impl Stage<'_> {
                     cxxabi: host.cxxabi.clone(),
                 },
                 reference: self.host_folders(),
+            },
+            trust_absent_host: false,
+            plugins: Plugins {
+                host_program: Vec::new(),
+                are_global: self.output.global_plugins,
+                unused: (self.output.accept.iter())
+                    .map(|pattern| self.recipe.glob(pattern, &pattern.span))
+                    .collect::<Result<_, _>>()?,
             },
         })
     }

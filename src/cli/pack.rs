@@ -5,12 +5,14 @@ use std::fmt;
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use globset::{GlobBuilder, GlobMatcher};
 use serde::Serialize;
 
 use super::Context;
 use super::report::{Outcome, Report, Usage, file_error, size};
-use crate::artifact::{self, Prebuilt};
-use crate::closure::{self, Edge, Soname};
+use crate::artifact::{self, Audit, Finding, Prebuilt, USUAL_HOST_LIBRARIES};
+use crate::closure::{self, Edge, Plugins, Soname};
 use crate::progress;
 use crate::recipe::Name;
 use crate::store::{BUFFER_SIZE, Digest, Hashing, replace_file, require_replaceable};
@@ -41,6 +43,26 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     host: Vec<Soname>,
 
+    /// Collect this library although hosts usually have it, as when theirs may be too old
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(USUAL_HOST_LIBRARIES).try_map(|name| name.parse::<Soname>()))]
+    carry: Vec<Soname>,
+
+    /// The host's program that opens the tree's plug-ins, or a library of it; read for its symbols
+    #[arg(long, value_name = "FILE")]
+    host_program: Vec<PathBuf>,
+
+    /// The plug-ins are opened with `RTLD_GLOBAL`, so they may use each other's symbols
+    #[arg(long)]
+    global_plugins: bool,
+
+    /// Pass over the files that match: those tied to their old place, and plug-ins that cannot bind
+    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    accept: Vec<GlobMatcher>,
+
+    /// Fail if any other file is reported
+    #[arg(long)]
+    strict: bool,
+
     /// The archive to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "dry_run")]
     out: Option<PathBuf>,
@@ -55,6 +77,7 @@ struct Packed {
     path: PathBuf,
     digest: Digest,
     size: u64,
+    findings: BTreeSet<Finding>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +94,12 @@ impl Arguments {
             search: self.search,
             dlopen: self.dlopen,
             host: self.host,
+            carry: self.carry,
+            plugins: Plugins {
+                host_program: self.host_program,
+                are_global: self.global_plugins,
+                unused: self.accept.clone(),
+            },
         };
         let Some(path) = self.out.filter(|_| !self.dry_run) else {
             let collected = prebuilt.collect()?;
@@ -80,10 +109,12 @@ impl Arguments {
         refuse_inside(&path, &prebuilt.root)?;
         let collected = prebuilt.collect()?;
         require_replaceable(&path, artifact::is_intact)?;
-        let mut hashing = Hashing::new(io::sink());
+        let audit = Audit { accept: self.accept, strict: self.strict, ..Audit::default() };
+        let (mut hashing, mut findings) = (Hashing::new(io::sink()), BTreeSet::new());
         replace_file(&path, |file| {
             let mut archive = Hashing::new(file);
-            collected.write(BufWriter::with_capacity(BUFFER_SIZE, &mut archive), context.jobs())?;
+            let buffered = BufWriter::with_capacity(BUFFER_SIZE, &mut archive);
+            findings = collected.write(audit, buffered, context.jobs())?.findings;
             hashing = archive.redirect(io::sink());
             Ok::<_, artifact::Error>(())
         })?;
@@ -92,8 +123,12 @@ impl Arguments {
             "Packed",
             format_args!("{}: {}, {digest}", prebuilt.root.display(), size(bytes)),
         );
-        context.finish(&Packed { path, digest, size: bytes })
+        context.finish(&Packed { path, digest, size: bytes, findings })
     }
+}
+
+fn pattern(text: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(GlobBuilder::new(text).literal_separator(true).build()?.compile_matcher())
 }
 
 fn refuse_inside(archive: &Path, tree: &Path) -> miette::Result<()> {

@@ -1,26 +1,25 @@
 //! Checks that every strong symbol and symbol version is defined within its load group.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
 
 use super::definers::{Definers, Member};
-use super::elf::{Elf, Import, Symbols};
+use super::elf::{Import, Symbols};
 use super::host::Family;
 use super::loader::{Group, Process, Target};
+use super::plugins::{Open, Waiting, first_unloadable};
+use super::references::{LIBC, References, open_references};
 use super::stage::{ObjectId, Stage, malformed};
-use super::{Error, HostPolicy, Soname};
+use super::{Error, Rules, Soname};
+use crate::store::RelativePath;
 
-/// In every process, whether or not a plug-in asks for it.
-const LIBC: &str = "libc.so.6";
 const SYMBOLS_SHOWN: usize = 8;
 
 /// The members whose definitions a file can see.
-type Scope = HashSet<usize>;
-type References = BTreeMap<String, (PathBuf, Elf)>;
+pub type Scope = HashSet<usize>;
 
 pub struct Binder<'a> {
     stage: &'a Stage,
-    host: &'a HostPolicy,
+    rules: &'a Rules,
     references: &'a References,
     /// The stage's objects under their own numbers, then the reference copies.
     members: Vec<Member<'a>>,
@@ -28,36 +27,57 @@ pub struct Binder<'a> {
     definers: Definers<'a>,
     /// What an object's own needed libraries leave open. Most processes give it the same ones.
     open_imports: HashMap<(ObjectId, Vec<&'a Target>), Vec<Import<'a>>>,
+    unchecked: BTreeMap<RelativePath, String>,
 }
 
 impl Binder<'_> {
+    /// Returns the files whose symbols were taken on trust, with the libraries that are absent.
     pub fn check(
         stage: &Stage,
         processes: &[Process],
-        host: &HostPolicy,
+        rules: &Rules,
         host_libraries: &BTreeSet<Soname>,
-    ) -> Result<(), Error> {
-        let references = open_references(host, host_libraries)?;
-        let mut binder = Binder::new(stage, host, &references)?;
-        let programs: Vec<Scope> = (processes.iter())
+    ) -> Result<BTreeMap<RelativePath, String>, Error> {
+        let references = open_references(rules, host_libraries)?;
+        let mut binder = Binder::new(stage, rules, &references)?;
+        let mut programs: Vec<Scope> = (processes.iter())
             .filter(|process| stage.objects[process.root].elf.is_program())
             .map(|process| binder.scope(process, 0))
             .collect();
+        let of_host = references.keys().filter(|name| name.starts_with('/'));
+        programs.push(binder.with_host(Scope::new(), of_host.map(String::as_str).collect()));
+
+        let mut waiting = Vec::new();
         for process in processes {
+            let root = &stage.objects[process.root];
+            if !root.elf.is_program()
+                && rules.plugins.unused.iter().any(|it| it.is_match(&root.path))
+            {
+                continue;
+            }
             for group in &process.groups {
-                binder.check_group(process, group, &programs)?;
+                let open = binder.check_group(process, group, &programs)?;
+                let is_plugin = group.members.start > 0 || !binder.is_program(process);
+                if !(rules.plugins.are_global && is_plugin) {
+                    binder.refuse(process, &open, is_plugin)?;
+                }
+                if rules.plugins.are_global {
+                    let scope = binder.scope(process, group.members.start);
+                    waiting.push(Waiting { process, open, scope });
+                }
             }
         }
-        Ok(())
+        let global = programs.into_iter().flatten().collect();
+        let binds = |open: &Open<'_>, scope: &Scope| binder.binds(open.id, &open.import, scope);
+        if let Some(Waiting { process, open, .. }) = first_unloadable(waiting, global, binds) {
+            binder.refuse(process, &open, true)?;
+        }
+        Ok(binder.unchecked)
     }
 }
 
 impl<'a> Binder<'a> {
-    fn new(
-        stage: &'a Stage,
-        host: &'a HostPolicy,
-        references: &'a References,
-    ) -> Result<Self, Error> {
+    fn new(stage: &'a Stage, rules: &'a Rules, references: &'a References) -> Result<Self, Error> {
         let tree = stage.objects.iter().map(|it| (it.to_string(), &it.elf, !it.provided));
         let copies = references.values();
         let copies = copies.map(|(path, elf)| (format!("`{}`", path.display()), elf, false));
@@ -71,17 +91,31 @@ impl<'a> Binder<'a> {
         let definers = Definers::find(&members)?;
         let reference_members =
             references.keys().map(String::as_str).zip(stage.objects.len()..).collect();
-        let open_imports = HashMap::new();
-        Ok(Self { stage, host, references, members, reference_members, definers, open_imports })
+        let (open_imports, unchecked) = Default::default();
+        Ok(Self {
+            stage,
+            rules,
+            references,
+            members,
+            reference_members,
+            definers,
+            open_imports,
+            unchecked,
+        })
     }
 
-    /// A group whose real caller is unknown is a plug-in, and may bind in any one of `programs`.
+    fn is_program(&self, process: &Process) -> bool {
+        self.stage.objects[process.root].elf.is_program()
+    }
+
+    /// What stays unbound. A group whose real caller is unknown is a plug-in, and may bind in any
+    /// one of `programs`.
     fn check_group(
         &mut self,
         process: &'a Process,
         group: &Group,
         programs: &[Scope],
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Open<'a>>, Error> {
         let mut unbound = Vec::new();
         for file in group.members.clone() {
             let Target::Tree(id) = process.loaded[file].target else { continue };
@@ -90,32 +124,65 @@ impl<'a> Binder<'a> {
             if !self.open_imports.contains_key(&key) {
                 self.open_imports.insert(key.clone(), self.bind_directly(process, file, id)?);
             }
-            unbound.extend(self.open_imports[&key].iter().map(|import| (file, id, *import)));
+            let imports = self.open_imports[&key].iter();
+            unbound.extend(imports.map(|&import| Open { file, id, import, is_lazy: false }));
         }
         if unbound.is_empty() {
-            return Ok(());
+            return Ok(unbound);
         }
-        let left_by = |scope: &Scope, imports: &[(usize, ObjectId, Import<'a>)]| -> Vec<_> {
-            let is_open = |(_, id, import): &&(_, _, Import)| !self.binds(*id, import, scope);
+        let left_by = |scope: &Scope, imports: &[Open<'a>]| -> Vec<_> {
+            let is_open = |open: &&Open| !self.binds(open.id, &open.import, scope);
             imports.iter().filter(is_open).copied().collect()
         };
         unbound = left_by(&self.scope(process, group.members.start), &unbound);
-        if group.presumed || !self.stage.objects[process.root].elf.is_program() {
-            let is_home = |scope| unbound.iter().all(|(_, id, it)| self.binds(*id, it, scope));
-            if programs.iter().any(is_home) {
-                return Ok(());
+        if group.presumed || !self.is_program(process) {
+            if programs.iter().any(|scope| left_by(scope, &unbound).is_empty()) {
+                return Ok(Vec::new());
             }
             // Only what even the likeliest program lacks is worth showing.
             let in_programs = programs.iter().map(|scope| left_by(scope, &unbound));
             unbound = in_programs.min_by_key(Vec::len).unwrap_or(unbound);
         }
-        let Some(&(file, id, _)) = unbound.first() else { return Ok(()) };
-        let imports = unbound.iter().filter(|open| open.0 == file).map(|open| &open.2);
+        let mut left = Vec::new();
+        for of_file in unbound.chunk_by(|first, second| first.file == second.file) {
+            let Open { file, id, .. } = of_file[0];
+            let absent = self.absent(process, process.loaded[file].needs().map(|(_, it)| it));
+            if self.rules.trust_absent_host && !absent.is_empty() {
+                self.unchecked.insert(self.stage.objects[id].path.clone(), absent);
+                continue;
+            }
+            let Member { label, symbols, .. } = &self.members[id];
+            let lazy = symbols.lazy_imports().map_err(|damage| malformed(label, damage))?;
+            let marked =
+                |open: &Open<'a>| Open { is_lazy: lazy.contains(open.import.name), ..*open };
+            left.extend(of_file.iter().map(marked));
+        }
+        Ok(left)
+    }
+
+    /// Fails for the first file that has something `open`.
+    fn refuse(&self, process: &Process, open: &[Open<'_>], is_plugin: bool) -> Result<(), Error> {
+        let Some(&Open { file, id, .. }) = open.first() else { return Ok(()) };
+        let mut remedy =
+            "link it with the library that defines them, or use the release it was built for"
+                .to_owned();
+        let absent = self.absent(process, 0..process.loaded.len());
+        if !absent.is_empty() {
+            remedy = format!(
+                "if they are the host's, give a reference copy of {absent} (`host.from` in a \
+                 recipe, or --search); otherwise {remedy}"
+            );
+        }
+        if is_plugin {
+            remedy += "\nif it is a plug-in of a program outside the tree, name that with \
+                       --host-program; if plug-ins use each other's symbols, pass --global-plugins; \
+                       if it is never opened, pass over it with --accept";
+        }
         Err(Error::Unbound {
             file: self.members[id].label.clone(),
-            symbols: list(imports),
+            symbols: list(open.iter().filter(|open| open.file == file).map(|open| &open.import)),
             chain: process.chain(file),
-            remedy: self.remedy(process),
+            remedy,
         })
     }
 
@@ -139,7 +206,7 @@ impl<'a> Binder<'a> {
             // The ceiling has been checked, and speaks for hosts newer than the reference copy.
             let has_ceiling = matches!(target, Target::Host(_))
                 && Family::release(need.name)
-                    .is_some_and(|(family, _)| self.host.ceiling.of(family).is_some());
+                    .is_some_and(|(family, _)| self.rules.host.ceiling.of(family).is_some());
             match library {
                 Some(_) if need.weak => {}
                 Some(library) if !has_ceiling => {
@@ -148,6 +215,18 @@ impl<'a> Binder<'a> {
                         version: need.name.to_owned(),
                         library: library.label.clone(),
                         chain: process.chain(file),
+                        remedy: match target {
+                            Target::Host(name) if self.rules.host.libraries.contains(name) => {
+                                format!(
+                                    "ship a newer {name}: take it out of `host.libraries` and --host, or \
+                                 for one that is the host's by default pass --carry {name}"
+                                )
+                            }
+                            _ => {
+                                "use the release of that library which the file was linked against"
+                                    .to_owned()
+                            }
+                        },
                     });
                 }
                 _ => drop(promised.insert((need.library, need.name))),
@@ -185,6 +264,11 @@ impl<'a> Binder<'a> {
             }
             files.extend(process.loaded[file].needs().map(|(_, answer)| answer));
         }
+        self.with_host(scope, of_host)
+    }
+
+    /// Adds the reference copies of those names, and of what they need.
+    fn with_host<'n>(&'n self, mut scope: Scope, mut of_host: Vec<&'n str>) -> Scope {
         while let Some(name) = of_host.pop() {
             if self.reference_members.get(name).is_some_and(|member| scope.insert(*member)) {
                 of_host.extend(self.references[name].1.linkage.needed.iter().map(String::as_str));
@@ -193,36 +277,12 @@ impl<'a> Binder<'a> {
         scope
     }
 
-    fn remedy(&self, process: &Process) -> String {
-        let unread = process.loaded.iter().filter(|loaded| self.member(&loaded.target).is_none());
-        let unread: Vec<&str> = unread.map(|loaded| loaded.opened.as_str()).collect();
-        let link =
-            "link it with the library that defines them, or use the release it was built for";
-        if unread.is_empty() {
-            return link.to_owned();
-        }
-        format!(
-            "if they are the host's, give a reference copy of {} (`host.from` in a recipe; \
-             for `pack`, install it here); otherwise {link}",
-            unread.join(", ")
-        )
+    /// Those of `files` that are the host's and have no reference copy, as a list.
+    fn absent(&self, process: &Process, files: impl Iterator<Item = usize>) -> String {
+        let files = files.map(|file| &process.loaded[file]);
+        let absent = files.filter(|loaded| self.member(&loaded.target).is_none());
+        absent.map(|loaded| loaded.opened.as_str()).collect::<Vec<_>>().join(", ")
     }
-}
-
-/// The copies of the host's libraries that are needed, and of the listed ones that those need.
-fn open_references(host: &HostPolicy, needed: &BTreeSet<Soname>) -> Result<References, Error> {
-    let mut pending: Vec<_> = needed.iter().map(Soname::to_string).chain([LIBC.into()]).collect();
-    let mut references = References::new();
-    while let Some(name) = pending.pop() {
-        if host.provides(&name)
-            && !references.contains_key(&name)
-            && let Some((path, elf)) = host.reference_copy(&name)?
-        {
-            pending.extend(elf.linkage.needed.iter().cloned());
-            references.insert(name, (path, elf));
-        }
-    }
-    Ok(references)
 }
 
 fn list<'a>(imports: impl Iterator<Item = &'a Import<'a>>) -> String {

@@ -38,7 +38,7 @@ pub fn collect(
             break;
         }
     }
-    check_sonames(&stage, identical)?;
+    check_sonames(&stage, rules, identical)?;
 
     let mut edited = BTreeSet::new();
     for object in stage.objects.iter().filter(|object| object.linkage != object.elf.linkage) {

@@ -1,11 +1,11 @@
 //! Libraries that cannot live in one tree, or in one process.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::Error;
 use super::elf::Elf;
 use super::loader::Process;
 use super::stage::{Object, Stage};
+use super::{Error, Rules, Soname};
 
 pub fn identical(first: &Elf, second: &Elf) -> bool {
     first.bytes() == second.bytes()
@@ -17,13 +17,24 @@ pub fn same_build(first: &Elf, second: &Elf) -> bool {
 }
 
 /// The loader takes whichever file of a soname it meets first, for every later user too.
-pub fn check_sonames(stage: &Stage, same: fn(&Elf, &Elf) -> bool) -> Result<(), Error> {
+/// Plug-ins that are opened by their paths, and that nothing asks for by name, may share one.
+pub fn check_sonames(
+    stage: &Stage,
+    rules: &Rules,
+    same: fn(&Elf, &Elf) -> bool,
+) -> Result<(), Error> {
+    let needed = stage.objects.iter().flat_map(|object| &object.linkage.needed);
+    let opened = rules.dlopen.values().flatten().chain(&rules.dlopen_anywhere);
+    let asked: HashSet<&str> =
+        needed.map(String::as_str).chain(opened.map(Soname::as_str)).collect();
     for (id, object) in stage.objects.iter().enumerate() {
         let Some(soname) = &object.elf.soname else { continue };
         let Some(first) = stage.with_soname(soname).filter(|first| *first != id) else { continue };
         let first = &stage.objects[first];
         let is_ours = !first.provided || !object.provided;
-        if is_ours && !same(&first.elf, &object.elf) {
+        // What a provided file is asked by is not in the stage.
+        let is_asked_for = first.provided || object.provided || asked.contains(soname.as_str());
+        if is_ours && is_asked_for && !same(&first.elf, &object.elf) {
             let (first, second) = (first.to_string(), object.to_string());
             return Err(Error::SameSoname { name: soname.clone(), first, second });
         }

@@ -60,6 +60,10 @@ pub enum Error {
     #[diagnostic(help("their symbols would mix; take all their users from the same release"))]
     TwoReleases { first: String, second: String, chains: String },
 
+    #[error("{file} cannot be the host's program: {reason}")]
+    #[diagnostic(help("name the ELF program or library that defines the plug-ins' symbols"))]
+    NoHostProgram { file: String, reason: String },
+
     #[error("`dlopen` names the caller `{0}`, which is not in the closure")]
     #[diagnostic(help("a caller is the file name, soname or path of a program or library"))]
     UnknownCaller(String),
@@ -69,8 +73,14 @@ pub enum Error {
     NoCaller(String),
 
     #[error("{file} needs symbol version {version}, which {library} does not define\n{chain}")]
-    #[diagnostic(help("use the release of that library which the file was linked against"))]
-    MissingVersion { file: String, version: String, library: String, chain: String },
+    MissingVersion {
+        file: String,
+        version: String,
+        library: String,
+        chain: String,
+        #[help]
+        remedy: String,
+    },
 
     #[error("{file} needs symbols that nothing loaded with it defines: {symbols}\n{chain}")]
     Unbound {

@@ -10,7 +10,9 @@ mod error;
 mod host;
 mod loader;
 mod name;
+mod plugins;
 mod proof;
+mod references;
 mod relocate;
 mod search;
 mod stage;
@@ -21,6 +23,7 @@ mod walk;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use globset::GlobMatcher;
 use serde::{Deserialize, Serialize};
 
 pub use collect::collect;
@@ -68,6 +71,20 @@ pub struct Rules {
     /// What the tree's own launcher puts on `LD_LIBRARY_PATH`.
     pub library_path: Vec<RelativePath>,
     pub host: HostPolicy,
+    /// A symbol that nothing defines is taken to be that of a host library with no copy here.
+    pub trust_absent_host: bool,
+    pub plugins: Plugins,
+}
+
+/// Where a plug-in's symbols may come from, beside what it needs and the tree's programs.
+#[derive(Clone, Debug, Default)]
+pub struct Plugins {
+    /// Copies of the host's program that opens them, and of its libraries.
+    pub host_program: Vec<PathBuf>,
+    /// They are opened with `RTLD_GLOBAL`, so each sees those that were opened before it.
+    pub are_global: bool,
+    /// Those that nothing loads and that match one of these need not bind.
+    pub unused: Vec<GlobMatcher>,
 }
 
 /// What [`prove`] established.
@@ -79,6 +96,8 @@ pub struct Proof {
     /// What the tree's files ask of the host, glibc's libraries included.
     pub host_libraries: BTreeSet<Soname>,
     pub floor: Floor,
+    /// The files whose symbols were taken on trust, and the absent libraries that they need.
+    pub unchecked: BTreeMap<RelativePath, String>,
 }
 
 /// `from` asks for `name` and gets `to`. Both paths are free of links.

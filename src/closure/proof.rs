@@ -29,7 +29,7 @@ pub fn resolve(layout: &Layout, rules: &Rules) -> Result<BTreeSet<Edge>, Error> 
 pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
     let mut stage = Stage::new(layout, &rules.provided)?;
     stage.shipped().try_for_each(|(_, object)| check_relocatable(object))?;
-    check_sonames(&stage, same_build)?;
+    check_sonames(&stage, rules, same_build)?;
     let processes = load(&mut stage, rules)?;
     processes.iter().try_for_each(|process| check_releases(&stage, process))?;
     let floor = host_floor(&stage, &processes, &rules.host.ceiling)?;
@@ -39,10 +39,10 @@ pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
     let has_interpreter = stage.shipped().any(|(_, object)| object.linkage.interpreter.is_some());
     let names = of_host.chain(has_interpreter.then(|| NATIVE.loader()));
     let host_libraries = names.filter_map(|name| name.parse().ok()).collect();
-    Binder::check(&stage, &processes, &rules.host, &host_libraries)?;
+    let unchecked = Binder::check(&stage, &processes, rules, &host_libraries)?;
 
     let roots = processes.iter().map(|process| stage.objects[process.root].path.clone()).collect();
-    Ok(Proof { roots, edges, host_libraries, floor })
+    Ok(Proof { roots, edges, host_libraries, floor, unchecked })
 }
 
 fn load(stage: &mut Stage, rules: &Rules) -> Result<Vec<Process>, Error> {

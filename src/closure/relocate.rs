@@ -44,13 +44,14 @@ pub fn without_fixed_paths(object: &Object, stage: &Stage) -> Linkage {
     for name in linkage.needed.iter_mut().filter(|name| is_fixed_path(name)) {
         *name = name.rsplit('/').next().unwrap_or_default().to_owned();
     }
-    if let Some(RunPath { entries, .. }) = &mut linkage.run_path
+    if let Some(RunPath { entries, inherited }) = &mut linkage.run_path
         && entries.iter().any(|entry| from_origin(entry).is_none())
     {
         let moved = |entry: &String| match from_origin(entry) {
             Some(_) => Some(entry.clone()),
             None => counterpart(entry, stage).map(|to| entry_for(&to, &object.path.parent())),
         };
+        *inherited = true;
         let mut seen = HashSet::new();
         *entries =
             entries.iter().filter_map(moved).filter(|new| seen.insert(new.clone())).collect();
@@ -101,10 +102,11 @@ pub fn reach(stage: &mut Stage, request: &Request, library: &RelativePath) -> Re
         return Err(Error::Uneditable { file: object.to_string(), reason });
     }
     let before = object.linkage.run_path.clone();
-    // The inherited kind spares the libraries below this file an edit of their own.
+    // The inherited kind comes before the host's LD_LIBRARY_PATH, and spares the libraries below
+    // this file an edit of their own.
     let new = RunPath { entries: Vec::new(), inherited: true };
     let run_path = object.linkage.run_path.get_or_insert(new);
-    run_path.inherited |= file != asker;
+    run_path.inherited = true;
     if !run_path.entries.contains(&entry) {
         // Whatever lies beside the unpacked tree must not win over what is in it.
         let stays =

@@ -36,12 +36,18 @@ pub enum Abi {
 impl Abi {
     /// `None` for a runner that does not say.
     pub fn of(manifest: &Manifest) -> Option<Self> {
-        // A runner carries the steps that built it.
+        // The first release wrote no labels, but its runners carry the steps that built them.
         let ran = |step: &str| {
             let script = format!("{RUNNER}/{METADATA_FOLDER}/recipe/steps/{step}.sh");
             manifest.files.contains_key(script.as_str())
         };
-        (ran("abi-gate").then_some(Self::Patched)).or(ran("ggml-reference").then_some(Self::Stock))
+        match manifest.identity.labels.get("ollama-abi").map(String::as_str) {
+            Some("patched") => Some(Self::Patched),
+            Some("stock") => Some(Self::Stock),
+            None if ran("abi-gate") => Some(Self::Patched),
+            None if ran("ggml-reference") => Some(Self::Stock),
+            _ => None,
+        }
     }
 }
 

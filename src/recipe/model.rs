@@ -108,6 +108,15 @@ pub struct Output {
     /// For each caller, the libraries that it opens at run time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dlopen: BTreeMap<String, Vec<Soname>>,
+    /// The plug-ins are opened with `RTLD_GLOBAL`, so they may use each other's symbols.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub global_plugins: bool,
+    /// Patterns of files to pass over: those tied to their old place, and plug-ins that cannot bind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accept: Vec<Located<String>>,
+    /// Any other file that is tied to its old place is an error, and not a warning.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strict: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub host: Host,
     /// Facts for whoever installs the artifact, copied to its manifest.

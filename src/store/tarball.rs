@@ -3,13 +3,18 @@
 use std::cell::Cell;
 use std::io::{self, Read, Write};
 
+use std::ops::Range;
+
 use tar::{EntryType, Header};
 
+use super::sparse::without_holes;
 use super::tree::{is_executable, link_text};
 use super::{Budget, Checked, Entry, Error, FIXED_TIME, Folder, RelativePath, TreeWriter};
 
 /// The tar library holds an entry's names and attributes in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// As many as leave a sparse file's map within that.
+const MAX_HOLES: usize = 40_000;
 
 /// Writes entries with no trace of the owner, the time or the file system.
 pub struct TarWriter<W: Write>(tar::Builder<W>);
@@ -26,20 +31,21 @@ impl<W: Write> TarWriter<W> {
         entry: &Entry,
         open: impl FnOnce() -> io::Result<R>,
     ) -> io::Result<()> {
-        let mut header = Header::new_gnu();
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(FIXED_TIME);
-        header.set_size(entry.size());
+        self.append_sparse(path, entry, &[], open)
+    }
+
+    /// Like [`TarWriter::append`], leaving out `holes`, which are runs of zeros in whole blocks.
+    pub fn append_sparse<R: Read>(
+        &mut self,
+        path: &RelativePath,
+        entry: &Entry,
+        holes: &[Range<u64>],
+        open: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<()> {
+        let mut header = header_of(entry);
         match entry {
-            Entry::Directory => {
-                header.set_entry_type(EntryType::Directory);
-                header.set_mode(0o755);
-                self.0.append_data(&mut header, format!("{path}/"), io::empty())
-            }
+            Entry::Directory => self.0.append_data(&mut header, format!("{path}/"), io::empty()),
             Entry::Link { target } => {
-                header.set_entry_type(EntryType::Symlink);
-                header.set_mode(0o777);
                 // The library tidies a short target, so `a//b` would come back changed.
                 if header.set_link_name_literal(target).is_ok() {
                     self.0.append_data(&mut header, path, io::empty())
@@ -47,14 +53,30 @@ impl<W: Write> TarWriter<W> {
                     self.0.append_link(&mut header, path, target)
                 }
             }
-            Entry::File { executable, size, digest } => {
-                header.set_entry_type(EntryType::Regular);
-                header.set_mode(if *executable { 0o755 } else { 0o644 });
+            Entry::File { size, digest, .. } => {
                 let content = Checked::new(open()?.take(*size), path.as_ref(), *digest);
                 let content = io::BufReader::with_capacity(super::BUFFER_SIZE, content);
+                if holes.is_empty() {
+                    return self.0.append_data(&mut header, path, content);
+                }
+                let holes = &holes[..holes.len().min(MAX_HOLES)];
+                let content = without_holes(&mut header, content, holes)?;
                 self.0.append_data(&mut header, path, content)
             }
         }
+    }
+
+    /// Another name for the file `entry`, which is already in the stream as `existing`.
+    pub fn append_hard_link(
+        &mut self,
+        path: &RelativePath,
+        entry: &Entry,
+        existing: &RelativePath,
+    ) -> io::Result<()> {
+        let mut header = header_of(entry);
+        header.set_entry_type(EntryType::Link);
+        header.set_size(0);
+        self.0.append_link(&mut header, path, existing)
     }
 
     pub fn append_folder(&mut self, folder: &Folder) -> io::Result<()> {
@@ -66,6 +88,24 @@ impl<W: Write> TarWriter<W> {
     pub fn finish(self) -> io::Result<W> {
         self.0.into_inner()
     }
+}
+
+fn header_of(entry: &Entry) -> Header {
+    let (kind, mode) = match entry {
+        Entry::Directory => (EntryType::Directory, 0o755),
+        Entry::Link { .. } => (EntryType::Symlink, 0o777),
+        Entry::File { executable, .. } => {
+            (EntryType::Regular, if *executable { 0o755 } else { 0o644 })
+        }
+    };
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(FIXED_TIME);
+    header.set_size(entry.size());
+    header
 }
 
 /// One entry of a tar stream.

@@ -13,7 +13,7 @@ use super::{Budget, Digest, Error, InvalidPath, MAX_TEXT_BYTES, RelativePath};
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Entry {
     Directory,

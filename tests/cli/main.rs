@@ -21,4 +21,5 @@ mod programs;
 mod real;
 mod rebuild;
 mod recipe;
+mod relocation;
 mod sandbox;

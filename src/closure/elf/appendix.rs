@@ -1,18 +1,20 @@
-//! The one segment that an edit may add to a file. It opens with the new program headers,
-//! because the old table has no room for another entry.
+//! The one segment that an edit may add to a file. It opens with what had to make way for its
+//! program header or, if nothing can, with all the program headers.
 
-use goblin::elf::ProgramHeader;
+use std::ops::Range;
+
+use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_SYMTAB};
 use goblin::elf::program_header::{PF_R, PF_W, PT_DYNAMIC, PT_LOAD, PT_PHDR};
-use goblin::elf::section_header::{SHT_DYNAMIC, SHT_PROGBITS, SHT_STRTAB};
+use goblin::elf::{Dyn, ProgramHeader};
 
-use super::bytes::{Damage, index, slice, u32_at, u64_at};
+use super::bytes::{Damage, index, slice};
 use super::edit::Patch;
 use super::{Elf, NATIVE, SEGMENT_HEADER_SIZE};
 
-const SECTION_HEADER_SIZE: usize = 64;
-/// Where `e_phoff` and `e_phnum` lie in the file header.
+/// Where `e_phoff` and `e_phnum` lie in the file header, and `sh_addr` in a section's.
 const SEGMENT_TABLE_FIELD: u64 = 32;
 const SEGMENT_COUNT_FIELD: u64 = 56;
+const SECTION_ADDRESS_FIELD: u64 = 16;
 const ADDRESS_SPACE: u64 = 1 << 48;
 /// How far a program may grow to reach the end of its own zero-filled memory.
 const MAX_PADDING: u64 = 1 << 30;
@@ -20,26 +22,68 @@ const MAX_PADDING: u64 = 1 << 30;
 pub struct Appendix<'a> {
     elf: &'a Elf,
     segments: Vec<ProgramHeader>,
-    /// What follows the program headers.
-    tables: Vec<u8>,
+    /// The bytes that make way for the new program header.
+    displaced: Option<Range<u64>>,
+    content: Vec<u8>,
     flags: u32,
     patches: Vec<Patch>,
 }
 
 impl<'a> Appendix<'a> {
-    pub fn after(elf: &'a Elf) -> Self {
-        let segments = elf.segments.clone();
-        Self { elf, segments, tables: Vec::new(), flags: PF_R, patches: Vec::new() }
+    /// Points the entries of `dynamic` at the tables that move.
+    pub fn after(elf: &'a Elf, dynamic: &mut [Dyn]) -> Result<Self, Damage> {
+        let (segments, displaced) = (elf.segments.clone(), elf.headroom());
+        let (content, patches) = Default::default();
+        let mut appendix = Self { elf, segments, displaced, content, flags: PF_R, patches };
+        match appendix.displaced.clone() {
+            Some(block) => appendix.displace(&block, dynamic)?,
+            None => appendix.content.resize(appendix.headers_size(), 0),
+        }
+        Ok(appendix)
+    }
+
+    fn displace(&mut self, block: &Range<u64>, dynamic: &mut [Dyn]) -> Result<(), Damage> {
+        let length = index(block.end - block.start);
+        self.content.extend(slice(self.elf.bytes(), index(block.start), length)?);
+        self.patches.push((block.start, vec![0; length]));
+        let (offset, address) = self.start()?;
+        let moved = |old: u64| (offset + (old - block.start), address + (old - block.start));
+        for segment in self.segments.iter_mut().filter(|it| block.contains(&it.p_offset)) {
+            (segment.p_offset, segment.p_vaddr) = moved(segment.p_offset);
+            segment.p_paddr = segment.p_vaddr;
+        }
+        for (at, section) in self.elf.sections() {
+            if block.contains(&section.sh_offset) {
+                let (offset, address) = moved(section.sh_offset);
+                let fields = [address, offset].map(u64::to_le_bytes).concat();
+                self.patches.push((at + SECTION_ADDRESS_FIELD, fields));
+            }
+        }
+        for entry in dynamic.iter_mut() {
+            if matches!(entry.d_tag, DT_GNU_HASH | DT_HASH | DT_SYMTAB)
+                && let Some((old, _)) = self.elf.table(entry.d_tag)?
+                && block.contains(&(old as u64))
+            {
+                entry.d_val = moved(old as u64).1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where a segment's bytes are now.
+    pub fn offset_of(&self, kind: u32) -> Option<u64> {
+        Some(self.segments.iter().find(|segment| segment.p_type == kind)?.p_offset)
     }
 
     /// Takes the new bytes of the table that was at `old_offset`, and says where they will be.
     pub fn add(&mut self, old_offset: u64, bytes: &[u8]) -> Result<ProgramHeader, Damage> {
-        self.tables.resize(self.tables.len().next_multiple_of(8), 0);
-        let place = self.place(self.headers_size() + self.tables.len(), bytes.len())?;
-        self.tables.extend(bytes);
-        if let Some(section) = self.section_at(old_offset) {
+        self.content.resize(self.content.len().next_multiple_of(8), 0);
+        let place = self.place(self.content.len(), bytes.len())?;
+        self.content.extend(bytes);
+        if let Some((at, _)) = self.elf.sections().iter().find(|(_, it)| it.sh_offset == old_offset)
+        {
             let fields = [place.p_vaddr, place.p_offset, place.p_filesz];
-            self.patches.push((section as u64 + 16, fields.map(u64::to_le_bytes).concat()));
+            self.patches.push((at + SECTION_ADDRESS_FIELD, fields.map(u64::to_le_bytes).concat()));
         }
         Ok(place)
     }
@@ -54,22 +98,26 @@ impl<'a> Appendix<'a> {
         Ok(())
     }
 
-    /// Nothing, if nothing was added.
     pub fn finish(mut self) -> Result<Vec<Patch>, Damage> {
-        if self.tables.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.repoint(PT_PHDR, &self.place(0, self.headers_size())?);
-        let whole = self.place(0, self.headers_size() + self.tables.len())?;
-        let start = whole.p_offset;
+        let whole = self.place(0, self.content.len())?;
+        let size = self.headers_size();
+        let table = if self.displaced.is_some() {
+            for segment in self.segments.iter_mut().filter(|segment| segment.p_type == PT_PHDR) {
+                (segment.p_filesz, segment.p_memsz) = (size as u64, size as u64);
+            }
+            self.elf.header.e_phoff
+        } else {
+            self.repoint(PT_PHDR, &self.place(0, size)?);
+            whole.p_offset
+        };
+        self.patches.push((whole.p_offset, self.content));
         // Loadable segments must stay in address order.
         let last_load = self.segments.iter().rposition(|segment| segment.p_type == PT_LOAD);
         self.segments.insert(last_load.map_or(0, |last| last + 1), whole);
         let count = u16::try_from(self.segments.len()).map_err(|_| Damage("too many segments"))?;
-        let bytes = self.segments.iter().flat_map(encode).chain(self.tables).collect();
         self.patches.extend([
-            (start, bytes),
-            (SEGMENT_TABLE_FIELD, start.to_le_bytes().to_vec()),
+            (table, self.segments.iter().flat_map(encode).collect()),
+            (SEGMENT_TABLE_FIELD, table.to_le_bytes().to_vec()),
             (SEGMENT_COUNT_FIELD, count.to_le_bytes().to_vec()),
         ]);
         Ok(self.patches)
@@ -101,7 +149,7 @@ impl<'a> Appendix<'a> {
         let end = end.ok_or(Damage("a segment lies outside the address space"))?;
         let address = end.next_multiple_of(NATIVE.largest_page);
         let offset = (self.elf.bytes().len() as u64).next_multiple_of(NATIVE.largest_page);
-        if !self.elf.is_program() {
+        if !self.elf.is_program() || self.displaced.is_some() {
             return Ok((offset, address));
         }
         // Before 5.18, Linux takes a program's headers to be as far from its first segment in
@@ -121,19 +169,6 @@ impl<'a> Appendix<'a> {
             let ProgramHeader { p_type, p_flags, p_align, .. } = *segment;
             *segment = ProgramHeader { p_type, p_flags, p_align, ..*place };
         }
-    }
-
-    /// The offset of the section header for a table. Only tools read these, and a file may
-    /// have none.
-    fn section_at(&self, table_offset: u64) -> Option<usize> {
-        let (start, count) = (index(self.elf.header.e_shoff), index(self.elf.header.e_shnum));
-        let headers = slice(self.elf.bytes(), start, count * SECTION_HEADER_SIZE).ok()?;
-        let found = headers.chunks_exact(SECTION_HEADER_SIZE).position(|header| {
-            matches!(u32_at(header, 4), Ok(SHT_STRTAB | SHT_DYNAMIC | SHT_PROGBITS))
-                && u64_at(header, 24).is_ok_and(|offset| offset == table_offset)
-                && u64_at(header, 32).is_ok_and(|size| size > 0)
-        })?;
-        Some(start + found * SECTION_HEADER_SIZE)
     }
 }
 

@@ -1,12 +1,12 @@
-//! Plans the bytes that give a file a new [`Linkage`]. Nothing that the file already has is
+//! Plans the bytes that give a file a new [`Linkage`]. No code or data is
 //! moved: what does not fit in its place goes into one segment after the end.
 
 use std::ops::Range;
 
 use goblin::elf::Dyn;
 use goblin::elf::dynamic::{
-    DT_AUDIT, DT_CONFIG, DT_DEPAUDIT, DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, DT_STRSZ,
-    DT_STRTAB,
+    DT_AUDIT, DT_CONFIG, DT_DEPAUDIT, DT_NEEDED, DT_RELACOUNT, DT_RPATH, DT_RUNPATH, DT_SONAME,
+    DT_STRSZ, DT_STRTAB,
 };
 use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP};
 
@@ -117,8 +117,22 @@ impl Editor<'_> {
         interpreter: Option<&str>,
         old_strings: Range<usize>,
     ) -> Result<Vec<Patch>, Damage> {
-        let mut appendix = Appendix::after(self.elf);
-        if self.strings.len() > old_strings.len() {
+        let room = |kind| self.elf.segment(kind).map(|segment| index(segment.p_filesz));
+        let overflows = |kind, size| room(kind).is_some_and(|room| size > room);
+        let dynamic_size = |entries: &[Dyn]| (entries.len() + 1) * DYNAMIC_ENTRY_SIZE;
+        if overflows(PT_DYNAMIC, dynamic_size(&self.dynamic)) {
+            // Code may reach the entries through `_DYNAMIC`, so they had better stay. This one
+            // only saves the loader some time.
+            self.dynamic.retain(|entry| entry.d_tag != DT_RELACOUNT);
+        }
+        let interpreter = interpreter.map(nul_terminated);
+        let strings_grew = self.strings.len() > old_strings.len();
+        let needs_room = strings_grew
+            || overflows(PT_DYNAMIC, dynamic_size(&self.dynamic))
+            || interpreter.as_ref().is_some_and(|text| overflows(PT_INTERP, text.len()));
+        let mut appendix =
+            needs_room.then(|| Appendix::after(self.elf, &mut self.dynamic)).transpose()?;
+        if let Some(appendix) = appendix.as_mut().filter(|_| strings_grew) {
             let address = appendix.add(old_strings.start as u64, &self.strings)?.p_vaddr;
             for entry in &mut self.dynamic {
                 match entry.d_tag {
@@ -130,12 +144,13 @@ impl Editor<'_> {
         }
         let entries = self.dynamic.iter().flat_map(|entry| [entry.d_tag, entry.d_val]);
         let dynamic = entries.flat_map(u64::to_le_bytes).chain([0; DYNAMIC_ENTRY_SIZE]).collect();
-        let tables = [(PT_DYNAMIC, Some(dynamic)), (PT_INTERP, interpreter.map(nul_terminated))];
-        for (kind, bytes) in tables {
+        let mut in_place = Vec::new();
+        for (kind, bytes) in [(PT_DYNAMIC, Some(dynamic)), (PT_INTERP, interpreter)] {
             let (Some(segment), Some(mut bytes)) = (self.elf.segment(kind), bytes) else {
                 continue;
             };
-            if bytes.len() > index(segment.p_filesz) {
+            let offset = appendix.as_ref().and_then(|appendix| appendix.offset_of(kind));
+            if let Some(appendix) = appendix.as_mut().filter(|_| overflows(kind, bytes.len())) {
                 appendix.move_segment(segment, &bytes)?;
                 if kind == PT_DYNAMIC {
                     // Code may still reach the old entries through `_DYNAMIC`.
@@ -144,9 +159,10 @@ impl Editor<'_> {
                 bytes.clear();
             }
             bytes.resize(index(segment.p_filesz), 0);
-            self.patches.push((segment.p_offset, bytes));
+            in_place.push((offset.unwrap_or(segment.p_offset), bytes));
         }
-        self.patches.extend(appendix.finish()?);
+        self.patches.extend(appendix.map(Appendix::finish).transpose()?.into_iter().flatten());
+        self.patches.extend(in_place);
         Ok(self.patches)
     }
 }

@@ -3,9 +3,11 @@
 mod appendix;
 mod bytes;
 mod edit;
+mod headroom;
 mod symbols;
 
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -31,6 +33,7 @@ pub struct Machine {
     code: u16,
     pub interpreter: &'static str,
     copy_relocation: u32,
+    call_relocation: u32,
     largest_page: u64,
 }
 
@@ -46,6 +49,7 @@ pub const NATIVE: Machine = if cfg!(target_arch = "aarch64") {
         code: header::EM_AARCH64,
         interpreter: "/lib/ld-linux-aarch64.so.1",
         copy_relocation: goblin::elf::reloc::R_AARCH64_COPY,
+        call_relocation: goblin::elf::reloc::R_AARCH64_JUMP_SLOT,
         largest_page: 0x1_0000,
     }
 } else {
@@ -53,6 +57,7 @@ pub const NATIVE: Machine = if cfg!(target_arch = "aarch64") {
         code: header::EM_X86_64,
         interpreter: "/lib64/ld-linux-x86-64.so.2",
         copy_relocation: goblin::elf::reloc::R_X86_64_COPY,
+        call_relocation: goblin::elf::reloc::R_X86_64_JUMP_SLOT,
         largest_page: 0x1000,
     }
 };
@@ -196,6 +201,22 @@ impl Elf {
             let found = memchr::memmem::find(notes, TYPE_AND_OWNER)?;
             let length = u32_at(notes, found.checked_sub(4)?).ok()?;
             slice(notes, found + TYPE_AND_OWNER.len(), index(length)).ok()
+        })
+    }
+
+    /// The parts of the file that are loaded, which leaves out its debug information.
+    pub fn loaded_ranges(&self) -> Vec<Range<u64>> {
+        self.loads()
+            .map(|load| load.p_offset..load.p_offset.saturating_add(load.p_filesz))
+            .collect()
+    }
+
+    /// Whether the loader's table lies in a segment at the very end of the file, as an edit adds
+    /// one. The file's own code then knows only the old table as `_DYNAMIC`.
+    pub fn has_appended_dynamic(&self) -> bool {
+        let (last, dynamic) = (self.loaded_ranges().pop(), self.segment(PT_DYNAMIC));
+        last.zip(dynamic).is_some_and(|(last, dynamic)| {
+            last.end == self.bytes.len() as u64 && last.contains(&dynamic.p_offset)
         })
     }
 

@@ -1,10 +1,10 @@
 //! The dynamic symbols of a file: what it imports, what it exports, and their versions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use goblin::elf::dynamic::{
-    DT_GNU_HASH, DT_HASH, DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_SYMTAB,
-    DT_VERDEF, DT_VERNEED, DT_VERSYM,
+    DF_1_NOW, DF_BIND_NOW, DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1, DT_GNU_HASH, DT_HASH, DT_JMPREL,
+    DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_SYMTAB, DT_VERDEF, DT_VERNEED, DT_VERSYM,
 };
 use goblin::elf::sym::{STB_GLOBAL, STB_LOCAL, st_bind};
 use goblin::elf::symver::{VER_FLG_BASE, VER_FLG_WEAK, VERSYM_HIDDEN, VERSYM_VERSION};
@@ -131,6 +131,23 @@ impl<'a> Symbols<'a> {
             Ok(Import { name: self.name(symbol)?, version: version.copied() })
         };
         wanted.into_iter().map(import).collect()
+    }
+
+    /// The names that the loader binds only when they are first called.
+    pub fn lazy_imports(&self) -> Result<HashSet<&'a str>, Damage> {
+        let has = |tag, flag| self.elf.tag(tag).is_some_and(|flags| flags & flag != 0);
+        if self.elf.tag(DT_BIND_NOW).is_some()
+            || has(DT_FLAGS, DF_BIND_NOW)
+            || has(DT_FLAGS_1, DF_1_NOW)
+        {
+            return Ok(HashSet::new());
+        }
+        let (mut called, mut at_once) = (HashSet::new(), HashSet::new());
+        self.for_each_relocation(|symbol, kind| {
+            if kind == NATIVE.call_relocation { &mut called } else { &mut at_once }.insert(symbol);
+            Ok(())
+        })?;
+        called.difference(&at_once).map(|symbol| self.name(*symbol)).collect()
     }
 
     /// Gives the key and the index of each symbol in the file's hash table. A GNU table holds

@@ -120,6 +120,9 @@ fn two_different_files_under_one_soname_are_both_named() {
     let fixture = Fixture::new();
     fixture.library("tree/old/libb.so", B, "");
     fixture.library("tree/new/libb.so", "int b(void) { return 7; }", "");
+    // Opened by their paths, they do not meet.
+    fixture.prove().unwrap();
+    fixture.library("tree/liba.so", A_VIA_B, &format!("tree/old/libb.so {RPATH}$ORIGIN/old"));
     assert_fails(fixture.prove(), &["old/libb.so", "new/libb.so"]);
 }
 

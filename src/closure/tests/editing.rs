@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::fixture::{A, A_VIA_B, B, Fixture, MAIN, Packed, RPATH, RUNPATH, assert_fails};
+use super::fixture::{A, A_VIA_B, B, Fixture, MAIN, Packed, RPATH, RUNPATH, assert_fails, run};
 
 /// The packed `path` no longer has `gone` in it, and binutils finds nothing wrong with it.
 fn assert_clean(fixture: &Fixture, packed: &Packed, path: &str, gone: &str) {
@@ -55,8 +55,8 @@ fn a_run_path_that_is_the_tail_of_another_string_leaves_it_whole() {
 }
 
 #[test]
-fn files_of_every_shape_take_an_appended_segment() {
-    // Unwinding and thread-local storage both read the program headers, which the edit moves.
+fn files_of_every_shape_take_an_appended_segment_and_can_still_be_stripped() {
+    // Unwinding and thread-local storage both read the program headers, which the edit changes.
     let source = "#include <execinfo.h>
         int a(void); __thread int local = 1; char zeroes[3 << 20]; void *frames[9];
         int main(void) { return a() + zeroes[99] + local != 43 || backtrace(frames, 9) < 2; }";
@@ -66,16 +66,23 @@ fn files_of_every_shape_take_an_appended_segment() {
         ("-Wl,-z,max-page-size=0x200000,-z,noseparate-code", "-no-pie"),
         ("-Wl,--spare-dynamic-tags=0", ""),
         ("-Wl,--hash-style=sysv -s", ""),
+        ("-Wl,--build-id=none", ""),
+        ("-fuse-ld=gold", ""),
     ] {
         let fixture = Fixture::new();
         fixture.library("deps/libb.so", B, "");
-        let flags = format!("deps/libb.so {RUNPATH}$ORIGIN/Q:/Q/Q {both}");
+        let flags = format!("deps/libb.so {RUNPATH}$ORIGIN/Q {both}");
         fixture.library("deps/liba.so", A_VIA_B, &flags);
         fixture.program("tree/bin/app", source, &format!("deps/liba.so {both} {program}"));
         let packed = fixture.pack().unwrap();
         for (old, new) in [("tree/bin/app", "bin/app"), ("deps/liba.so", "lib/liba.so")] {
             assert_eq!(segments(&packed.read(new)), segments(&fixture.read(old)) + 1);
-            assert_clean(&fixture, &packed, new, "/Q/Q");
+            assert_clean(&fixture, &packed, new, "$ORIGIN/Q\0");
+        }
+        packed.assert_runs("bin/app");
+        assert!(packed.read("bin/app").len() < fixture.read("tree/bin/app").len() + 0x4000);
+        for file in ["bin/app", "lib/liba.so"] {
+            assert_eq!(fixture.tool("strip", &[packed.path(file).to_str().unwrap()]), "");
         }
         packed.assert_runs("bin/app");
     }
@@ -137,4 +144,30 @@ fn a_static_program_is_left_alone() {
     let packed = fixture.pack().unwrap();
     assert!(packed.edited.is_empty() && packed.proof.host_libraries.is_empty());
     packed.assert_runs("app");
+}
+
+#[test]
+fn a_program_with_no_spare_dynamic_entry_still_finds_its_own() {
+    let fixture = Fixture::new();
+    fixture.library("deps/liba.so", A, "");
+    let source = "#include <link.h>
+        int main(void) {
+            for (ElfW(Dyn) *d = _DYNAMIC; d->d_tag; d++) if (d->d_tag == DT_DEBUG) return !d->d_un.d_ptr;
+            return 1;
+        }";
+    fixture.program("tree/app", source, "deps/liba.so -Wl,--spare-dynamic-tags=1");
+    fixture.pack().unwrap().assert_runs("app");
+}
+
+#[test]
+fn a_run_path_that_was_written_beats_the_hosts_library_path() {
+    for run_path in ["$ORIGIN", "/build/lib"] {
+        let fixture = Fixture::new();
+        fixture.library("tree/lib/liba.so", A, "");
+        fixture.library("other/liba.so", "int a(void) { return 7; }", "");
+        fixture.program("tree/app", MAIN, &format!("tree/lib/liba.so {RUNPATH}{run_path}"));
+        let packed = fixture.pack().unwrap();
+        let mut app = std::process::Command::new(packed.path("app"));
+        assert!(run(app.env("LD_LIBRARY_PATH", fixture.path("other"))).status.success());
+    }
 }

@@ -12,6 +12,7 @@ version = '0.40.18'
 source.made.path = 'made'
 [output.runner]
 home = 'lib/ollama/sycl'
+labels = { ollama-abi = 'stock' }
 provided = { 'lib/ollama/libggml-base.so.1' = 'made:libggml-base.so.1' }
 files = { 'lib/ollama/sycl/libggml-sycl.so' = 'made:libggml-sycl.so' }";
 
@@ -64,9 +65,25 @@ fn the_manifest_says_which_library_and_which_abi_the_ollama_must_have() {
     let library = "root/usr/lib64/ollama/libggml-base.so.1";
     for (change, cause) in [
         (base(library, "int other;"), "its ggml lacks ggml_init"),
+        (base(library, "int ggml_backend_sched_set_batch_size;"), "has Ollama's changes"),
         (format!("n={library}; mv $n ${{n%1}}0"), "lib64/ollama/libggml-base.so.1 is missing"),
     ] {
         machine.shell(&change);
         run(&machine, "install 1.tar.zst").exits(1).says(cause);
+    }
+}
+
+#[test]
+fn a_runner_with_no_label_has_the_abi_of_the_steps_that_it_carries() {
+    let machine = with_ollama_in("lib/ollama");
+    machine.write("made/step", "true");
+    for (step, code) in [("abi-gate", 1), ("ggml-reference", 0)] {
+        let script =
+            format!("files = {{ 'lib/ollama/sycl/.bundle/recipe/steps/{step}.sh' = 'made:step',");
+        let recipe = RECIPE.replace("labels =", "# ").replace("files = {", &script);
+        machine.write("recipe.toml", recipe);
+        machine.shell(r#"cp -f "$($BUNDLE build . --store store)" 3.tar.zst"#);
+        let said = ["Installed", "lacks Ollama's changes"][usize::from(code == 1)];
+        run(&machine, "install 3.tar.zst").exits(code).says(said);
     }
 }
