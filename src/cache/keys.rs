@@ -48,7 +48,6 @@ impl TrustedKey {
     }
 
     /// As `--trust` takes it.
-    #[allow(dead_code)]
     pub fn text(&self) -> String {
         self.0.to_base64()
     }

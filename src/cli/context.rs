@@ -54,6 +54,10 @@ impl Context {
         Self { offline: true, ..self.clone() }
     }
 
+    pub fn with_store(&self, folder: &std::path::Path) -> Self {
+        Self { store: Some(folder.to_owned()), ..self.clone() }
+    }
+
     pub fn jobs(&self) -> usize {
         self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
     }

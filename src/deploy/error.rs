@@ -6,7 +6,7 @@ use crate::{artifact, fetch, lock, recipe, store};
 
 /// Something wrong with the user's machine or files. `install` refuses with it, and `doctor`
 /// reports it, so that both say the same.
-#[derive(Clone, Debug, thiserror::Error, miette::Diagnostic)]
+#[derive(Clone, Debug, serde::Serialize, thiserror::Error, miette::Diagnostic)]
 #[error("{problem}")]
 pub struct Fault {
     pub problem: String,

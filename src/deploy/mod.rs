@@ -1,17 +1,23 @@
 //! From an artifact to a running server. The only module that knows of Ollama, SYCL and Intel GPUs.
 
+pub mod bench;
 pub mod compose;
 pub mod doctor;
 mod error;
 pub mod host;
 pub mod image;
 pub mod install;
+mod invocation;
 mod library;
+mod log;
 mod ollama;
 mod process;
+mod server;
+pub mod setup;
 mod stamp;
 
 pub use error::{Error, Fault};
+pub use invocation::quote;
 pub use ollama::{Ollama, is_runner};
 
 use crate::artifact::{Artifact, Verdict};

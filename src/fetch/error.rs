@@ -9,7 +9,7 @@ use crate::store::{self, Digest, from_io_error};
 pub enum Error {
     #[error("{what} is not in the store, and --offline forbids fetching it")]
     #[diagnostic(help(
-        "run `bundle fetch` for this recipe while there is a network, or name the folder that `bundle fetch --export` wrote with --cache"
+        "run `bundle fetch` for this recipe while there is a network, or name the folder that `bundle fetch --export DIR` wrote with --cache"
     ))]
     Offline { what: String },
 

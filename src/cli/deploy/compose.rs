@@ -23,7 +23,11 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        context.finish(&compose::write(&self.root.system()?, &self.device.choice(), &self.out)?)
+        context.finish(&compose::write(
+            &self.root.system()?,
+            &self.device.given().unwrap_or_default(),
+            &self.out,
+        )?)
     }
 }
 

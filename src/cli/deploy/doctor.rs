@@ -8,6 +8,7 @@ use super::place::Place;
 use crate::cli::Context;
 use crate::cli::report::{Outcome, Report, file_error};
 use crate::deploy::doctor::{self, Diagnosis, Finding, Status};
+use crate::deploy::host::Variables;
 
 /// The width of the status and the link's name.
 const MARGIN: usize = 24;
@@ -25,18 +26,22 @@ pub struct Arguments {
 #[derive(clap::Args)]
 pub struct ProbeArguments {
     prefix: PathBuf,
+
+    #[arg(long)]
+    only_load: bool,
 }
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let Place { prefix, root } = self.place;
-        context.finish(&doctor::examine(&root.system()?, prefix.as_deref(), self.model.as_deref())?)
+        let (system, model) = (root.system()?, self.model.as_deref());
+        context.finish(&doctor::examine(&system, prefix.as_deref(), model, &Variables::new())?)
     }
 }
 
 impl ProbeArguments {
     pub fn run(self) -> Outcome {
-        doctor::probe(&self.prefix).map_err(file_error)?;
+        doctor::probe(&self.prefix, self.only_load).map_err(file_error)?;
         Ok(ExitCode::SUCCESS)
     }
 }

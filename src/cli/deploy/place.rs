@@ -30,9 +30,9 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn find(self) -> Result<(System, PathBuf), Error> {
+    pub fn find(&self) -> Result<(System, PathBuf), Error> {
         let system = self.root.system()?;
-        let prefix = match self.prefix {
+        let prefix = match self.prefix.clone() {
             Some(prefix) => prefix,
             None => Ollama::locate(&system)?.prefix,
         };
@@ -57,7 +57,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn choice(self) -> Choice {
-        self.device.unwrap_or_default()
+    pub fn given(&self) -> Option<Choice> {
+        self.device.clone()
     }
 }

@@ -3,7 +3,9 @@
 use super::place::Installed;
 use crate::cli::Context;
 use crate::cli::report::Outcome;
-use crate::deploy::install;
+use crate::cli::selection::DEFAULT_RECIPE;
+use crate::deploy::setup::follow;
+use crate::deploy::{Error, Ollama, install};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,7 +15,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let (_, prefix) = self.installed.place.find()?;
+        let (system, prefix) = self.installed.place.find()?;
+        // First, or the units would take the removal for an upgrade.
+        if self.installed.name.as_ref().is_none_or(|name| name.as_str() == DEFAULT_RECIPE) {
+            let prefix = std::path::absolute(&prefix).map_err(Error::from)?;
+            follow::remove(&system, &Ollama { prefix })?;
+        }
         context.finish(&install::uninstall(&prefix, self.installed.name)?)
     }
 }

@@ -1,4 +1,4 @@
-//! The links from the PCI bus to the Level Zero driver.
+//! The links from the PCI bus to the render node.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -8,15 +8,14 @@ use rustix::fs::Access;
 use super::remedy::Distribution;
 use super::{Patient, Warnings};
 use crate::closure::Version;
-use crate::deploy::host::{
-    Choice, Driver, Gpu, LEVEL_ZERO_DRIVER, OPENCL_VENDORS, PCI_ORDER, SELECTOR, System, children,
-};
+use crate::deploy::host::{Choice, Driver, Gpu, PCI_ORDER, SELECTOR, System, WSL_DEVICE};
 use crate::deploy::{Error, Fault};
 
-/// Every Arc card has more memory than this, and a BAR that was not resized has 256 MiB.
-const SMALLEST_WHOLE_BAR: u64 = 2 << 30;
-/// Debian 12's, the only one that Debian packages for a stable release.
-const DEBIAN_12_DRIVER: &str = "libze_intel_gpu.so.1.3.24595";
+/// For a kernel that does not tell what a card offers: no card has less memory than the first,
+/// and none that needs xe has less than the second.
+const SMALLEST_WHOLE_BARS: [u64; 2] = [4 << 30, 10 << 30];
+/// What Intel's driver reaches Windows through.
+const WSL_LIBRARY: &str = "libdxcore.so";
 
 /// The GPU that the settings select, or else the one that `install` would.
 pub fn in_use<'a>(patient: &'a Patient<'_>) -> Option<&'a Gpu> {
@@ -44,7 +43,10 @@ pub fn gpus(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Er
     if let Some(card) = patient.gpus.iter().find(|gpu| gpu.discrete && !used.discrete) {
         warnings.push(Fault::new(
             format!("{SELECTOR} selects the integrated GPU, and not {}", card.address),
-            "`bundle install --device discrete` gives the settings for the card",
+            format!(
+                "{} gives the settings for the card",
+                patient.command(&["setup", "--device", "discrete"])
+            ),
         ));
     }
     let several = patient.gpus.len() > 1;
@@ -57,17 +59,40 @@ pub fn gpus(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Er
     Ok(patient.gpus.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
+pub fn wsl(patient: &Patient<'_>) -> Result<String, Error> {
+    let system = patient.system;
+    if !system.path(WSL_DEVICE).exists() {
+        return Err(Fault::new(
+            format!("this is WSL, and it has no {WSL_DEVICE}"),
+            "in Windows, install Intel's graphics driver and run `wsl --update`; `wsl -l -v` must \
+             show version 2. A container needs `--device /dev/dxg`",
+        )
+        .into());
+    }
+    if system.search(vec![system.path("usr/lib/wsl/lib")])(WSL_LIBRARY).is_none() {
+        return Err(Fault::new(
+            format!("this is WSL2, and it has no {WSL_LIBRARY}"),
+            "in Windows, run `wsl --update`. A container needs `-v /usr/lib/wsl:/usr/lib/wsl`",
+        )
+        .into());
+    }
+    Ok(format!("WSL2, which lends the GPUs of Windows through {WSL_DEVICE}"))
+}
+
+/// The driver calls any window small that leaves out some of the card's memory.
 pub fn resizable_bar(gpu: &Gpu, warnings: &mut Warnings) -> Result<String, Error> {
     let window = ByteSize(gpu.bar_bytes).display().iec();
     if !gpu.discrete {
         return Ok("an integrated GPU needs none".to_owned());
     }
-    if gpu.bar_bytes >= SMALLEST_WHOLE_BAR {
+    let needs_xe = gpu.family.is_some_and(|family| family.kernel.0 == "xe");
+    if gpu.bar_bytes >= gpu.whole_bar_bytes.unwrap_or(SMALLEST_WHOLE_BARS[usize::from(needs_xe)]) {
         return Ok(format!("on, {window}"));
     }
+    let state = if gpu.bar_bytes > 256 << 20 { "short of the card's memory" } else { "off" };
     let off = |effect: &str| {
         Fault::new(
-            format!("Resizable BAR is off ({window}), {effect}"),
+            format!("Resizable BAR is {state} ({window}), {effect}"),
             "in the firmware's setup, turn on Above 4G Decoding and Resizable BAR, and turn off CSM",
         )
     };
@@ -78,8 +103,16 @@ pub fn resizable_bar(gpu: &Gpu, warnings: &mut Warnings) -> Result<String, Error
     Ok(String::new())
 }
 
-pub fn kernel_driver(system: &System, gpu: &Gpu) -> Result<String, Error> {
+pub fn kernel_driver(system: &System, gpu: &Gpu, warnings: &mut Warnings) -> Result<String, Error> {
     let (kernel, distribution) = (system.kernel(), Distribution::of(system));
+    if let Some(family) = gpu.family.filter(|family| family.kernel.0 == "i915")
+        && gpu.module() == Some("xe")
+    {
+        warnings.push(Fault::new(
+            format!("with xe, Intel's driver is reported to miss {}, or to crash", family.name),
+            "give it back to i915: take force_probe out of /etc/modprobe.d and off the kernel's command line",
+        ));
+    }
     let fault = match gpu.kernel_driver.as_deref() {
         Some(driver @ ("i915" | "xe")) => return Ok(format!("{driver}, in Linux {kernel}")),
         Some(other) => Fault::new(
@@ -135,7 +168,7 @@ pub fn render_node(patient: &Patient<'_>, gpu: &Gpu) -> Result<String, Error> {
     let group = groups.iter().find(|fields| fields[2] == owner);
     let group_name = group.map_or(&owner, |fields| &fields[0]);
 
-    let (user, may_open, afterwards) = match &patient.service {
+    let (user, may_open, afterwards) = match patient.system_service() {
         // Asking the kernel also counts the ACL that a desktop login adds.
         None => {
             let access = rustix::fs::access(system.path(node), Access::READ_OK | Access::WRITE_OK);
@@ -159,13 +192,13 @@ pub fn render_node(patient: &Patient<'_>, gpu: &Gpu) -> Result<String, Error> {
             (user, user == "root" || file.mode() & needed == needed, "restart the service")
         }
     };
-    let who = if patient.service.is_some() { user } else { "this user" };
+    let who = if patient.system_service().is_some() { user } else { "this user" };
     if may_open {
         return Ok(format!("{node}, which {who} may open"));
     }
     let mode = file.mode() & 0o777;
     let remedy = if mode & 0o060 == 0o060 && group_name != "root" {
-        format!("sudo usermod -aG {group_name} {user}, then {afterwards}")
+        format!("`sudo usermod -aG {group_name} {user}`, then {afterwards}")
     } else {
         "udev should give it group render and mode 660: check /etc/udev/rules.d".to_owned()
     };
@@ -174,49 +207,4 @@ pub fn render_node(patient: &Patient<'_>, gpu: &Gpu) -> Result<String, Error> {
         remedy,
     )
     .into())
-}
-
-pub fn level_zero(
-    patient: &Patient<'_>,
-    gpu: &Gpu,
-    warnings: &mut Warnings,
-) -> Result<String, Error> {
-    let (search, distribution) =
-        (patient.system.search(patient.library_path()), Distribution::of(patient.system));
-    let is_intels = |file: &std::path::PathBuf| {
-        fs_err::read_to_string(file).is_ok_and(|library| library.contains("libigdrcl"))
-    };
-    let has_opencl = children(&patient.system.path(OPENCL_VENDORS)).iter().any(is_intels);
-    let Some(driver) = Driver::on_host(&search) else {
-        let effect = if has_opencl {
-            "so the GPU shows only as an OpenCL device"
-        } else {
-            "Intel's GPU driver"
-        };
-        let is_too_new = matches!(distribution, Distribution::Debian(Some(12)))
-            && !Driver::named(DEBIAN_12_DRIVER).supports(gpu);
-        let remedy = if is_too_new { distribution.newer_driver() } else { distribution.driver() };
-        return Err(Fault::new(format!("there is no {LEVEL_ZERO_DRIVER}, {effect}"), remedy).into());
-    };
-    let name = driver.build.map_or(LEVEL_ZERO_DRIVER.to_owned(), |build| {
-        format!("{LEVEL_ZERO_DRIVER}, build {build}")
-    });
-    if let Some(family) = gpu.family.filter(|_| !driver.supports(gpu)) {
-        let remedy = if driver.predates().contains(&family.name) {
-            distribution.newer_driver()
-        } else {
-            "only Intel's legacy1 driver packages still know this GPU".to_owned()
-        };
-        return Err(Fault::new(format!("{name}, does not know {}", family.name), remedy).into());
-    }
-    if let Some(need) = Driver::unmet_need(&search)? {
-        return Err(Fault::new(need, distribution.driver()).into());
-    }
-    if !has_opencl {
-        warnings.push(Fault::new(
-            "Intel's OpenCL driver is not installed, and oneDNN may need it to compile its kernels",
-            distribution.driver(),
-        ));
-    }
-    Ok(name)
 }

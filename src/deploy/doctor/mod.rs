@@ -1,5 +1,7 @@
 //! Walks the chain from the PCI bus to Ollama, and stops at the first broken link.
 
+mod driver;
+mod foreign;
 mod gguf;
 mod graph;
 mod hardware;
@@ -7,17 +9,23 @@ mod model;
 mod probe;
 mod remedy;
 mod runner;
-mod server;
 mod settings;
 
 use std::path::{Path, PathBuf};
 
 use miette::Diagnostic;
+pub use model::Model;
 pub use probe::probe;
 use serde::Serialize;
 
-use super::host::{Gpu, SELECTOR, Service, System, Variables};
+use super::host::{Gpu, Launch, Manager, SELECTOR, Service, System, Variables};
+use super::invocation::Invocation;
+use super::log::Listed;
+use super::server::Server;
 use super::{Error, Fault, Ollama};
+
+/// At level 2, ggml's scheduler logs where each node of a graph runs.
+const VERBOSE: [(&str, &str); 2] = [("OLLAMA_DEBUG", "2"), ("GGML_SCHED_DEBUG", "2")];
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -61,7 +69,30 @@ struct Patient<'a> {
     variables: Variables,
 }
 
-impl Patient<'_> {
+impl<'a> Patient<'a> {
+    fn new(system: &'a System, ollama: Result<Ollama, Fault>, given: &Variables) -> Self {
+        let program = ollama.as_ref().ok().map(Ollama::program);
+        let Launch { service, variables } = Launch::of(system, program.as_deref()).given(given);
+        Self { system, gpus: Gpu::all(system), ollama, service, variables }
+    }
+
+    /// A `bundle` command for this Ollama, as a remedy quotes it.
+    fn command(&self, words: &[&str]) -> String {
+        let usual = Ollama::locate(self.system).ok().map(|usual| usual.prefix);
+        let prefix = self.ollama().ok().map(|ollama| &ollama.prefix);
+        let prefix = prefix.filter(|prefix| Some(*prefix) != usual.as_ref());
+        let prefix = prefix.into_iter().flat_map(|prefix| [Path::new("--prefix"), prefix]);
+        format!(
+            "`{}`",
+            Invocation::new("bundle").args(words).args(prefix).args(self.system.arguments())
+        )
+    }
+
+    /// The service, unless it runs as this user.
+    fn system_service(&self) -> Option<&Service> {
+        self.service.as_ref().filter(|service| service.manager == Manager::System)
+    }
+
     fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
@@ -79,10 +110,12 @@ impl Patient<'_> {
     }
 
     /// Where a remedy should say to change a variable.
-    fn environment(&self) -> &'static str {
-        match self.service {
-            Some(_) => "in the service (`sudo systemctl edit ollama`)",
-            None => "where Ollama is started",
+    fn environment(&self) -> String {
+        match &self.service {
+            Some(service) => {
+                format!("in the service (`{} edit ollama`)", service.manager.systemctl())
+            }
+            None => "where Ollama is started".to_owned(),
         }
     }
 }
@@ -118,18 +151,35 @@ impl Chain {
         is_sound.then_some(())
     }
 
-    fn walk(&mut self, patient: &Patient<'_>, model: Option<&model::Model>) -> Option<()> {
+    /// With `goes_on`, a broken link hides only those that depend on it.
+    fn hardware(&mut self, patient: &Patient<'_>, goes_on: bool) -> Option<()> {
+        let passed = |link: Option<()>| link.or(goes_on.then_some(()));
         if patient.gpus.is_empty() && patient.wants_cpu_device() {
             let detail = format!("there is no Intel GPU, and {SELECTOR} asks for the CPU device");
             self.0.push(Finding { link: "gpu", status: Status::Skipped, detail, remedy: None });
+            return Some(());
+        }
+        let gpu = hardware::in_use(patient);
+        if gpu.is_none() && patient.system.is_wsl() {
+            passed(self.link("gpu", |_| hardware::wsl(patient)))?;
         } else {
             self.link("gpu", |warnings| hardware::gpus(patient, warnings))?;
-            let gpu = hardware::in_use(patient)?;
-            self.link("resizable-bar", |warnings| hardware::resizable_bar(gpu, warnings))?;
-            self.link("kernel-driver", |_| hardware::kernel_driver(patient.system, gpu))?;
-            self.link("render-node", |_| hardware::render_node(patient, gpu))?;
-            self.link("level-zero", |warnings| hardware::level_zero(patient, gpu, warnings))?;
+            let gpu = gpu?;
+            passed(self.link("resizable-bar", |warnings| hardware::resizable_bar(gpu, warnings)))?;
+            let taken = self.link("kernel-driver", |warnings| {
+                hardware::kernel_driver(patient.system, gpu, warnings)
+            });
+            passed(
+                taken.and_then(|()| {
+                    self.link("render-node", |_| hardware::render_node(patient, gpu))
+                }),
+            )?;
         }
+        self.link("level-zero", |warnings| driver::level_zero(patient, gpu, warnings))
+    }
+
+    fn walk(&mut self, patient: &Patient<'_>, model: Option<&Model>) -> Option<()> {
+        self.hardware(patient, false)?;
         self.link("host-libraries", |_| runner::host_libraries(patient))?;
         self.link("runner", |warnings| runner::present(patient, warnings))?;
         let mut probed = None;
@@ -138,35 +188,54 @@ impl Chain {
         self.link("devices", |_| runner::devices(patient, &probed))?;
         self.link("settings", |warnings| settings::check(patient, warnings))?;
         let mut server = None;
-        self.link("discovery", |_| server.insert(server::Server::start(patient)?).discovery())?;
+        self.link("discovery", |_| {
+            let server =
+                server.insert(Server::start(patient.ollama()?, &patient.variables, &VERBOSE)?);
+            Ok(Listed::describe_sycl(&Listed::all_in(server.process.lines()?))?)
+        })?;
         let Some(model) = model else { return Some(()) };
         let server = server?;
-        self.link("model", |_| model.check(&server))
+        self.link("model", |_| model.check(patient, &server))
     }
 }
 
+impl Diagnosis {
+    /// Adds a link that was found broken by other means.
+    pub fn add_broken(&mut self, link: &'static str, fault: Fault) {
+        let Fault { problem: detail, remedy } = fault;
+        self.findings.push(Finding { link, status: Status::Broken, detail, remedy: Some(remedy) });
+        self.healthy = false;
+    }
+}
+
+/// All that the host lacks for its GPU, and that installing a runner will not give it.
+pub fn host_lacks(system: &System, ollama: &Ollama) -> Vec<Fault> {
+    let ollama = Ollama { prefix: ollama.prefix.clone() };
+    let mut patient = Patient::new(system, Ok(ollama), &Variables::new());
+    if let Some(service) = &mut patient.service {
+        // As the drop-in will.
+        let groups = patient.gpus.iter().filter_map(|gpu| gpu.group(system));
+        service.groups.extend(groups.filter(|group| *group != 0).map(|group| group.to_string()));
+    }
+    let mut chain = Chain::default();
+    chain.hardware(&patient, true);
+    let broken = chain.0.into_iter().filter(|finding| finding.status == Status::Broken);
+    broken.map(|finding| Fault::new(finding.detail, finding.remedy.unwrap_or_default())).collect()
+}
+
+/// An Ollama with no service is taken to be started with `given`.
 pub fn examine(
     system: &System,
     prefix: Option<&Path>,
     model: Option<&Path>,
+    given: &Variables,
 ) -> Result<Diagnosis, Error> {
-    let model = model.map(model::Model::open).transpose()?;
+    let model = model.map(Model::open).transpose()?;
     let ollama = match prefix {
         Some(prefix) => Ok(Ollama { prefix: std::path::absolute(prefix)? }),
         None => Ollama::locate(system),
     };
-    let real = |path: &Path| fs_err::canonicalize(path).ok();
-    let program = ollama.as_ref().ok().and_then(|ollama| real(&ollama.program()));
-    let service = Service::read(system)
-        .filter(|service| service.program.as_deref().and_then(real) == program);
-    let own = || {
-        let texts = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        texts.collect()
-    };
-    let variables = service.as_ref().map_or_else(own, |service| service.variables.clone());
-    let patient = Patient { system, gpus: Gpu::all(system), ollama, service, variables };
+    let patient = Patient::new(system, ollama, given);
 
     let mut chain = Chain::default();
     let healthy = chain.walk(&patient, model.as_ref()).is_some();

@@ -16,6 +16,7 @@ use crate::deploy::process::Process;
 
 /// Sets the child's reports apart from what the runner prints.
 const MARK: &str = "bundle-probe: ";
+const TRACE: &str = "loads";
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 const RTLD_NOW: c_int = 2;
 
@@ -38,17 +39,26 @@ pub struct Probed {
     pub stage: Option<Stage>,
     /// How it ended, and what it printed last.
     pub ending: String,
+    /// Every library that the loader started, even if the child then crashed.
+    pub libraries: Vec<PathBuf>,
 }
 
 /// Runs [`probe`] in a child, with the library path that Ollama would give its own.
-pub fn run(prefix: &Path, variables: &Variables, carried: Option<PathBuf>) -> io::Result<Probed> {
+pub fn run(
+    prefix: &Path,
+    variables: &Variables,
+    carried: Option<PathBuf>,
+    only_load: bool,
+) -> io::Result<Probed> {
     let inherited = variables.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
     let ollama = Ollama { prefix: prefix.to_owned() };
     let folders = [ollama.libraries(), ollama.runner()].into_iter().chain(carried);
     let library_path = std::env::join_paths(folders.chain(inherited)).map_err(io::Error::other)?;
     let home = tempfile::tempdir()?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg("probe").arg(prefix).env_clear().envs(variables);
+    command.arg("probe").arg(prefix).args(only_load.then_some("--only-load"));
+    command.env_clear().envs(variables);
+    command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", home.path().join(TRACE));
     let mut child =
         Process::start(command.env("LD_LIBRARY_PATH", library_path).env("HOME", home.path()))?;
     let status = child.wait(TIME_LIMIT)?.map_or("it hung".to_owned(), |status| status.to_string());
@@ -56,11 +66,20 @@ pub fn run(prefix: &Path, variables: &Variables, carried: Option<PathBuf>) -> io
     let printed = child.tail()?;
     let printed = printed.lines().filter(|line| !line.contains(MARK));
     let ending = [status.as_str()].into_iter().chain(printed).collect::<Vec<_>>().join("\n");
-    Ok(Probed { stage: child.lines()?.filter_map(report).last(), ending })
+    let mut libraries = Vec::new();
+    // The loader adds the process's number to the name.
+    for trace in children(home.path()).iter().filter(|file| file_name(file).starts_with(TRACE)) {
+        let text = String::from_utf8_lossy(&fs_err::read(trace)?).into_owned();
+        libraries.extend(
+            text.lines().filter_map(|line| Some(line.split_once("calling init: ")?.1.into())),
+        );
+    }
+    libraries.retain(|file: &PathBuf| file.is_file());
+    Ok(Probed { stage: child.lines()?.filter_map(report).last(), ending, libraries })
 }
 
 /// SYCL opens these only when it looks for devices, and says nothing if that fails.
-pub fn adapters(runner: &Path) -> Vec<PathBuf> {
+fn adapters(runner: &Path) -> Vec<PathBuf> {
     let mut files = [children(runner), children(&runner.join("lib"))].concat();
     files.retain(|file| {
         file_name(file).starts_with("libur_adapter_") && Library::open(file).is_some()
@@ -68,20 +87,23 @@ pub fn adapters(runner: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// The child's side: reports each stage on stdout.
-pub fn probe(prefix: &Path) -> io::Result<()> {
+/// The child's side: reports each stage on stdout. It either opens the runner's adapters or lets
+/// SYCL find some, since an open one would hide the copy that Ollama gets.
+pub fn probe(prefix: &Path, only_load: bool) -> io::Result<()> {
     let report = |stage: &Stage| writeln!(io::stdout(), "{MARK}{}", serde_json::to_string(stage)?);
     let ollama = Ollama { prefix: prefix.to_owned() };
     let runner = ollama.runner();
     let load = || {
         let (base, backend) = (open(&ollama.ggml_base())?, open(&runner.join(BACKEND))?);
-        adapters(&runner).iter().try_for_each(|adapter| open(adapter).map(drop))?;
+        if only_load {
+            adapters(&runner).iter().try_for_each(|adapter| open(adapter).map(drop))?;
+        }
         Ok((base, backend))
     };
     match load() {
         Err(message) => report(&Stage::Refused(message)),
+        Ok(_) if only_load => report(&Stage::Loaded),
         Ok((base, backend)) => {
-            report(&Stage::Loaded)?;
             report(&devices(base, backend).map_or_else(Stage::Refused, Stage::Listed))
         }
     }

@@ -1,14 +1,18 @@
 //! What to install, in each distribution's words.
 
 use crate::deploy::host::System;
+use crate::deploy::{image, quote};
 
-const INTEL_PACKAGES: &str = "install libze-intel-gpu1, intel-opencl-icd, libigdgmm12, \
-    intel-igc-core-2 and intel-igc-opencl-2 from a release of Intel's compute-runtime";
+const CONTAINER: &str = "use the container that `bundle image -o ollama.tar` makes";
+/// Ubuntu's own packages are too old for recent GPUs. Intel keeps this archive.
+const UBUNTU_ARCHIVE: &str = "ppa:kobuk-team/intel-graphics";
+const APT_PACKAGES: &str = "libze-intel-gpu1 intel-opencl-icd";
 
 pub enum Distribution {
     /// With its release, which testing and unstable lack.
     Debian(Option<u32>),
-    Ubuntu,
+    /// With the year of its release, which a derivative lacks.
+    Ubuntu(Option<u32>),
     Fedora,
     Arch,
     Suse,
@@ -20,9 +24,11 @@ impl Distribution {
     /// A derivative counts as the nearest one that it says it is like.
     pub fn of(system: &System) -> Self {
         let names = format!("{} {}", system.release("ID"), system.release("ID_LIKE"));
+        let year =
+            system.release("VERSION_ID").split('.').next().and_then(|year| year.parse().ok());
         let known = names.to_ascii_lowercase().split_whitespace().find_map(|name| match name {
             "debian" => Some(Self::Debian(system.release("VERSION_ID").parse().ok())),
-            "ubuntu" => Some(Self::Ubuntu),
+            "ubuntu" => Some(Self::Ubuntu(year.filter(|_| system.release("ID") == name))),
             "fedora" => Some(Self::Fedora),
             "arch" => Some(Self::Arch),
             "suse" | "opensuse" => Some(Self::Suse),
@@ -32,17 +38,28 @@ impl Distribution {
         known.unwrap_or(Self::Other)
     }
 
+    /// How to get a driver that can compile the runner's kernels.
     pub fn driver(&self) -> String {
         match self {
-            Self::Debian(Some(12)) => "sudo apt install intel-opencl-icd".to_owned(),
-            Self::Debian(Some(13)) => format!("Debian 13 has no such package: {INTEL_PACKAGES}"),
-            Self::Debian(_) | Self::Ubuntu => {
-                "sudo apt install libze-intel-gpu1 intel-opencl-icd".to_owned()
+            Self::Debian(Some(..=12)) => {
+                format!(
+                    "Debian 12's driver is too old, and Intel's needs Debian 13: upgrade, or {CONTAINER}"
+                )
             }
-            Self::Fedora => "sudo dnf install intel-compute-runtime".to_owned(),
-            Self::Arch => "sudo pacman -S intel-compute-runtime".to_owned(),
+            Self::Debian(Some(13)) => {
+                format!("Debian 13 has no such package: {}", intels_packages())
+            }
+            Self::Debian(_) => format!("`sudo apt install {APT_PACKAGES}`"),
+            Self::Ubuntu(Some(..24)) => {
+                format!("Intel's current driver needs Ubuntu 24.04: upgrade, or {CONTAINER}")
+            }
+            Self::Ubuntu(_) => format!(
+                "`sudo add-apt-repository {UBUNTU_ARCHIVE} && sudo apt install {APT_PACKAGES}`"
+            ),
+            Self::Fedora => "`sudo dnf install intel-compute-runtime`".to_owned(),
+            Self::Arch => "`sudo pacman -S intel-compute-runtime`".to_owned(),
             Self::Suse => {
-                "sudo zypper install 'libze_intel_gpu.so.1()(64bit)' intel-opencl".to_owned()
+                "`sudo zypper install 'libze_intel_gpu.so.1()(64bit)' intel-opencl`".to_owned()
             }
             Self::NixOs => {
                 "add intel-compute-runtime to hardware.graphics.extraPackages".to_owned()
@@ -55,27 +72,23 @@ impl Distribution {
 
     pub fn newer_driver(&self) -> String {
         match self {
-            Self::Debian(Some(..=12)) => {
-                "Intel's current packages need Debian 13: upgrade, or use \
-                the container that `bundle image --driver` makes"
-                    .to_owned()
-            }
-            Self::Debian(_) => INTEL_PACKAGES.to_owned(),
-            Self::Ubuntu => {
-                format!(
-                    "sudo add-apt-repository ppa:kobuk-team/intel-graphics && {}",
-                    self.driver()
-                )
-            }
-            _ => "update the system, or use the container that `bundle image --driver` makes"
-                .to_owned(),
+            Self::Debian(Some(13)) => intels_packages(),
+            Self::Debian(_) | Self::Ubuntu(_) => self.driver(),
+            Self::Fedora => format!("`sudo dnf upgrade --refresh`, or {CONTAINER}"),
+            Self::Arch => "`sudo pacman -Syu`".to_owned(),
+            _ => format!("update the system, or {CONTAINER}"),
         }
     }
 
     pub fn newer_kernel(&self) -> &'static str {
         match self {
-            Self::Debian(_) => "install linux-image-amd64 and the firmware from backports",
-            Self::Ubuntu => "sudo apt install linux-generic-hwe-$(lsb_release -rs)",
+            Self::Debian(_) => {
+                "add backports to apt's sources, and run \
+                 `sudo apt install -t \"$(lsb_release -cs)-backports\" linux-image-amd64 firmware-misc-nonfree`"
+            }
+            Self::Ubuntu(_) => "`sudo apt install linux-generic-hwe-$(lsb_release -rs)`",
+            Self::Fedora => "`sudo dnf upgrade --refresh kernel intel-gpu-firmware`",
+            Self::Arch => "`sudo pacman -Syu`",
             _ => "update the kernel and linux-firmware",
         }
     }
@@ -89,4 +102,11 @@ impl Distribution {
             _ => "linux-firmware",
         }
     }
+}
+
+/// The release that the image has.
+fn intels_packages() -> String {
+    let urls = image::driver_urls().unwrap_or_default();
+    let urls: Vec<String> = urls.iter().map(|url| quote(url.as_str())).collect();
+    format!("`wget -P driver {} && sudo apt install ./driver/*.deb`", urls.join(" "))
 }

@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 
 use super::probe::{self, Probed, Stage};
-use super::{Patient, Warnings};
+use super::{Patient, Warnings, foreign};
 use crate::artifact::{self, Artifact, METADATA_FOLDER};
 use crate::deploy::host::{SELECTOR, Variables};
 use crate::deploy::library::{Library, Shortfall};
 use crate::deploy::ollama::BACKEND;
 use crate::deploy::{Error, Fault, describe, install, some_of};
 
-const LOADER: &str = "libze_loader.so.1";
-const REINSTALL: &str = "bundle install \"$(bundle build)\"";
 /// Each of these can hide a device from SYCL.
 const DEVICE_FILTERS: [&str; 3] = [SELECTOR, "ZE_AFFINITY_MASK", "SYCL_DEVICE_ALLOWLIST"];
 
@@ -44,14 +42,18 @@ pub fn host_libraries(patient: &Patient<'_>) -> Result<String, Error> {
 }
 
 pub fn present(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Error> {
-    let ollama = patient.ollama()?;
+    let ollama = patient.ollama();
+    let setup = || patient.command(&["setup"]);
+    let ollama = ollama.map_err(|missing| {
+        Fault::new(missing.problem, format!("{} installs one, or {}", setup(), missing.remedy))
+    })?;
     let runner = ollama.runner();
     let Some(artifact) = artifact(patient).transpose()? else {
         let place = runner.display();
         if runner.join(BACKEND).is_file() {
             let problem =
                 format!("bundle did not build {place}, so its files and ABI go unchecked");
-            warnings.push(Fault::new(problem, format!("move it away, and run `{REINSTALL}`")));
+            warnings.push(Fault::new(problem, format!("move it away, and run {}", setup())));
             return Ok(String::new());
         }
         let problem = match install::recorded_runner(&ollama.prefix) {
@@ -60,12 +62,12 @@ pub fn present(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String,
             }
             None => format!("there is no runner in {place}"),
         };
-        return Err(Fault::new(problem, REINSTALL).into());
+        return Err(Fault::new(problem, setup()).into());
     };
     let verdict = artifact::verify(&artifact)?;
     if !verdict.is_intact() {
         let problem = format!("the runner is not as it was built: {}", describe(&verdict));
-        return Err(Fault::new(problem, "install or unpack it again").into());
+        return Err(Fault::new(problem, setup()).into());
     }
     ollama.check_fit(&artifact)?;
     let version = artifact.manifest.identity.version.unwrap_or_default();
@@ -73,62 +75,50 @@ pub fn present(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String,
 }
 
 pub fn loads(patient: &Patient<'_>, probed: &mut Option<Probed>) -> Result<String, Error> {
-    let runner = patient.ollama()?.runner();
-    check_loader(patient, &runner)?;
-    let remedy = match patient.variable("LD_LIBRARY_PATH") {
-        Some(_) => {
-            format!("unset LD_LIBRARY_PATH {}, or install the runner again", patient.environment())
-        }
-        None => REINSTALL.to_owned(),
-    };
-    let outcome = probed.insert(run_probe(patient, &patient.variables)?);
+    let listing = probed.insert(run_probe(patient, &patient.variables, false)?);
+    let foreign = foreign::copies(&patient.ollama()?.runner(), &listing.libraries)?;
+    let paths = ["LD_LIBRARY_PATH", "LD_PRELOAD"].into_iter();
+    let paths =
+        paths.filter(|name| patient.variable(name).is_some()).collect::<Vec<_>>().join(" and ");
+    if !foreign.is_empty() {
+        let shown: Vec<_> = foreign.iter().map(|file| file.display()).collect();
+        let problem = format!(
+            "another release's libraries get into the runner, which gives crashes or wrong text: {}",
+            some_of(&shown)
+        );
+        let remedy = if paths.is_empty() {
+            "take their folder out of /etc/ld.so.conf.d, and run `sudo ldconfig`".to_owned()
+        } else {
+            format!(
+                "take them out of {paths} {}; the runner needs no setvars.sh",
+                patient.environment()
+            )
+        };
+        return Err(Fault::new(problem, remedy).into());
+    }
+    let outcome = run_probe(patient, &patient.variables, true)?;
     let problem = match &outcome.stage {
         Some(Stage::Loaded | Stage::Listed(_)) => {
-            return Ok("the backend and its adapters load, with every symbol bound".to_owned());
+            return Ok("the backend and its own adapters load, with every symbol bound".to_owned());
         }
         Some(Stage::Refused(message)) => format!("the runner does not load: {message}"),
         None => format!("loading the runner ended the process: {}", outcome.ending),
     };
+    let mut remedy =
+        format!("move the runner's folder away, and run {}", patient.command(&["setup"]));
+    if !paths.is_empty() {
+        remedy = format!("unset {paths} {}, or {remedy}", patient.environment());
+    }
     Err(Fault::new(problem, remedy).into())
 }
 
-/// The library path comes before an adapter's run path, so it can bring in an older Level Zero
-/// loader. The adapter looks the loader's functions up by name, and the real loader would not
-/// notice that one is missing.
-fn check_loader(patient: &Patient<'_>, runner: &Path) -> Result<(), Error> {
-    let (Some(bundled), Some(used)) = (
-        Library::open(&runner.join("lib").join(LOADER)),
-        Library::first_in(&patient.library_path(), LOADER),
-    ) else {
-        return Ok(());
-    };
-    let mut names = std::collections::BTreeSet::new();
-    for adapter in probe::adapters(runner).iter().filter_map(|file| Library::open(file)) {
-        names.extend(adapter.strings("ze")?);
-    }
-    let no_functions = bundled.lacking(names.iter().map(String::as_str));
-    let mut lacking = used.lacking(names.iter().map(String::as_str));
-    lacking.retain(|name| !no_functions.contains(name));
-    if lacking.is_empty() {
-        return Ok(());
-    }
-    Err(Fault::new(
-        format!(
-            "{} is too old for the adapter: it lacks {}",
-            used.path.display(),
-            some_of(&lacking)
-        ),
-        format!(
-            "take its folder out of LD_LIBRARY_PATH {}; the runner has its own",
-            patient.environment()
-        ),
-    )
-    .into())
-}
-
-fn run_probe(patient: &Patient<'_>, variables: &Variables) -> Result<Probed, Error> {
+fn run_probe(
+    patient: &Patient<'_>,
+    variables: &Variables,
+    only_load: bool,
+) -> Result<Probed, Error> {
     let prefix = &patient.ollama()?.prefix;
-    Ok(probe::run(prefix, variables, carried_libraries(patient, prefix))?)
+    Ok(probe::run(prefix, variables, carried_libraries(patient, prefix), only_load)?)
 }
 
 /// The folder that the `full` output's launcher adds on a host with an old libstdc++.
@@ -148,7 +138,7 @@ pub fn devices(patient: &Patient<'_>, probed: &Probed) -> Result<String, Error> 
     if !filters.is_empty() {
         let mut unfiltered = patient.variables.clone();
         unfiltered.retain(|name, _| !DEVICE_FILTERS.contains(&name.as_str()));
-        if let Some(hidden) = seen(&run_probe(patient, &unfiltered)?) {
+        if let Some(hidden) = seen(&run_probe(patient, &unfiltered, false)?) {
             let remedy = format!("correct or unset that {}", patient.environment());
             return Err(
                 Fault::new(format!("with {filters}, the runner misses {hidden}"), remedy).into()

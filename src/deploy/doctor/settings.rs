@@ -3,7 +3,7 @@
 use super::{Patient, Warnings, hardware, runner};
 use crate::deploy::host::{
     Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Runner, SELECTOR, SWITCHES, Switch, VULKAN,
-    Variables, children, file_name,
+    Variables,
 };
 use crate::deploy::{Error, Fault};
 
@@ -71,22 +71,6 @@ pub fn check(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, E
         warnings.extend(IDLE_WITHOUT_FLASH_ATTENTION.iter().filter_map(broken));
     }
     warnings.extend(lacking(patient, runner));
-    let bundled = children(&patient.ollama()?.runner().join("lib"));
-    for folder in patient.library_path() {
-        let names = bundled.iter().map(|library| file_name(library));
-        let mut oneapi = names.filter(|name| {
-            ["libsycl", "libur_", "libumf"].iter().any(|stem| name.starts_with(stem))
-        });
-        if let Some(name) = oneapi.find(|name| folder.join(name).is_file()) {
-            warnings.push(Fault::new(
-                format!(
-                    "{} has another oneAPI's {name}, and two releases do not mix",
-                    folder.display()
-                ),
-                format!("take it out of LD_LIBRARY_PATH {place}; the runner needs no setvars.sh"),
-            ));
-        }
-    }
     match HARMFUL.iter().find_map(broken) {
         Some(fault) => Err(fault.into()),
         None if patient.service.is_some() => Ok("nothing harmful in ollama.service".to_owned()),
@@ -103,7 +87,12 @@ fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
         }
         _ => Devices::all(&patient.gpus.iter().collect::<Vec<_>>()),
     };
-    let set = format!("`bundle setup` sets it, or set it {}", patient.environment());
+    let set = match patient.service {
+        Some(_) => {
+            format!("{} sets it, or set it {}", patient.command(&["setup"]), patient.environment())
+        }
+        None => format!("set it {}", patient.environment()),
+    };
     let missed = |switch: &Switch| {
         let is_set = patient.variable(switch.name).map(is_on) == Some(switch.on);
         let effect = switch.otherwise.filter(|_| !is_set)?;
@@ -115,11 +104,9 @@ fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
         warnings.push(Fault::new(problem, &set));
     }
     if devices.hide_free_memory && !reads_free_memory(patient) {
-        let remedy = match patient.service {
-            Some(_) => "`bundle setup` gives it to the service",
-            None => {
-                "run Ollama as a service, or set OLLAMA_GPU_OVERHEAD to the bytes that other programs use"
-            }
+        let remedy = match patient.system_service() {
+            Some(_) => format!("{} gives it to the service", patient.command(&["setup"])),
+            None => "run Ollama as a system service, or set OLLAMA_GPU_OVERHEAD to the bytes that other programs use".to_owned(),
         };
         let problem =
             format!("without {FREE_MEMORY_CAPABILITY}, i915 reports all GPU memory as free");
@@ -131,7 +118,7 @@ fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
 fn reads_free_memory(patient: &Patient<'_>) -> bool {
     /// The bits of `CAP_SYS_ADMIN`, which also does, and of `CAP_PERFMON`.
     const EITHER: u64 = 1 << 21 | 1 << 38;
-    let Some(service) = &patient.service else {
+    let Some(service) = patient.system_service() else {
         let status = patient.system.read("proc/self/status");
         let held = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
         let held = held.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok());

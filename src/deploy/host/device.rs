@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Driver, Gpu};
+use super::{Driver, Gpu, PCI_ORDER, SELECTOR, Variables};
 use crate::deploy::Fault;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -56,6 +56,29 @@ impl Choice {
             };
             Fault::new("no GPU matches --device", remedy)
         })
+    }
+
+    /// The choice that gave these variables, so that it outlasts the next `setup`.
+    pub fn behind(variables: &Variables, gpus: &[Gpu], driver: Driver) -> Self {
+        let each = gpus.iter().map(|gpu| Self::Address(gpu.address.clone()));
+        let gave_them = |choice: &Self| {
+            choice.on_host(gpus, driver).is_ok_and(|devices| {
+                variables.get(SELECTOR) == Some(&devices.selector)
+                    && variables.contains_key(PCI_ORDER) == devices.among_others
+            })
+        };
+        [Self::Best, Self::All].into_iter().chain(each).find(gave_them).unwrap_or_default()
+    }
+
+    /// As `--device` takes it.
+    pub fn argument(&self) -> Option<&str> {
+        match self {
+            Self::Best => None,
+            Self::Discrete => Some("discrete"),
+            Self::Integrated => Some("integrated"),
+            Self::All => Some("all"),
+            Self::Address(address) => Some(address),
+        }
     }
 
     /// What the choice comes to for an Ollama that runs on this host.

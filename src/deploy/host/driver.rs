@@ -13,6 +13,9 @@ const LEGACY_DRIVER: &str = "libze_intel_gpu_legacy1.so.1";
 /// depend on them.
 const COMPILERS: [&str; 2] = ["libigc.so.", "libigdfcl.so."];
 
+/// Release 22.43, Debian 12's, whose compiler crashes on each of a runner's kernels.
+const CRASHING_BUILD: u32 = 24_595;
+
 #[derive(Clone, Copy, Default)]
 pub struct Driver {
     /// The third number of a release such as 22.43.24595, which only ever grows.
@@ -42,6 +45,10 @@ impl Driver {
 
     pub fn supports(self, gpu: &Gpu) -> bool {
         gpu.family.is_none_or(|family| self.knows(&family.driver_builds))
+    }
+
+    pub fn can_compile(self) -> bool {
+        self.build.is_none_or(|build| build > CRASHING_BUILD)
     }
 
     /// The families that came after it.

@@ -7,7 +7,7 @@ pub struct Family {
     pub name: &'static str,
     pci_ids: &'static [RangeInclusive<u16>],
     pub discrete: bool,
-    /// The kernel module, and the first Linux whose module takes the GPU without `force_probe`.
+    /// The kernel module, and a Linux before which it surely does not take the GPU.
     pub kernel: (&'static str, &'static str),
     /// The builds of Intel's compute runtime that may know it. The lower end errs low: an older
     /// build surely lacks the GPU, and a newer one may still support it badly.
@@ -16,7 +16,7 @@ pub struct Family {
 
 const LATEST: u32 = u32::MAX;
 
-pub static FAMILIES: [Family; 8] = [
+pub static FAMILIES: [Family; 12] = [
     Family {
         name: "Arc A-series (Alchemist)",
         pci_ids: &[0x4f80..=0x4f88, 0x5690..=0x56c2],
@@ -40,7 +40,13 @@ pub static FAMILIES: [Family; 8] = [
     },
     Family {
         name: "Core Ultra 200 (Arrow Lake)",
-        pci_ids: &[0x7d41..=0x7d41, 0x7d51..=0x7d51, 0x7d67..=0x7d67, 0x7dd1..=0x7dd1],
+        pci_ids: &[
+            0x7d41..=0x7d41,
+            0x7d51..=0x7d51,
+            0x7d67..=0x7d67,
+            0x7dd1..=0x7dd1,
+            0xb640..=0xb640,
+        ],
         discrete: false,
         kernel: ("i915", "6.9"),
         driver_builds: 28_000..=LATEST,
@@ -58,6 +64,34 @@ pub static FAMILIES: [Family; 8] = [
         discrete: false,
         kernel: ("xe", "6.17"),
         driver_builds: 32_000..=LATEST,
+    },
+    Family {
+        name: "Nova Lake",
+        pci_ids: &[0xd740..=0xd74b],
+        discrete: false,
+        kernel: ("xe", "6.19"),
+        driver_builds: 35_000..=LATEST,
+    },
+    Family {
+        name: "Crescent Island",
+        pci_ids: &[0x674c..=0x6750],
+        discrete: true,
+        kernel: ("xe", "6.19"),
+        driver_builds: 35_000..=LATEST,
+    },
+    Family {
+        name: "Data Center GPU Max (Ponte Vecchio)",
+        pci_ids: &[0x0b69..=0x0b69, 0x0b6e..=0x0b6e, 0x0bd0..=0x0bd0, 0x0bd4..=0x0bdb],
+        discrete: true,
+        kernel: ("i915", "5.14"),
+        driver_builds: 23_000..=LATEST,
+    },
+    Family {
+        name: "Iris Xe MAX (DG1)",
+        pci_ids: &[0x4905..=0x4909],
+        discrete: true,
+        kernel: ("i915", "5.16"),
+        driver_builds: 0..=LATEST,
     },
     Family {
         name: "Iris Xe or UHD (11th to 14th generation)",

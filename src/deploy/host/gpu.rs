@@ -24,6 +24,9 @@ pub struct Gpu {
     pub render_node: Option<String>,
     /// The largest window that the CPU has into the GPU's memory.
     pub bar_bytes: u64,
+    /// The largest that the card offers, which holds all of its memory. Older kernels do not say.
+    #[serde(skip)]
+    pub whole_bar_bytes: Option<u64>,
     #[serde(skip)]
     pub family: Option<&'static Family>,
 }
@@ -54,6 +57,9 @@ impl Gpu {
                 .find(|node| node.starts_with("renderD"))
                 .map(|node| format!("/dev/dri/{node}")),
             bar_bytes: largest_bar(&read_text(&folder.join("resource"))),
+            // Bit N stands for 2^N MiB.
+            whole_bar_bytes: number("resource2_resize")
+                .and_then(|sizes| 1_u64.checked_shl(sizes.checked_ilog2()? + 20)),
             address,
             family,
         })

@@ -4,17 +4,22 @@ mod device;
 mod driver;
 mod family;
 mod gpu;
+mod launch;
+mod manager;
 mod service;
 mod settings;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use device::{Choice, Devices};
 pub use driver::{Driver, LEVEL_ZERO_DRIVER, OPENCL_VENDORS};
 pub use gpu::Gpu;
-pub use service::Service;
+pub use launch::Launch;
+pub use manager::Manager;
+pub use service::{Service, UNIT};
 pub use settings::{
     FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, PCI_ORDER, Runner, SELECTOR, SWITCHES, Settings,
     Switch, VULKAN,
@@ -28,6 +33,7 @@ pub type Variables = BTreeMap<String, String>;
 /// Where distributions keep 64-bit libraries, whatever `ld.so.conf` says.
 pub const LIBRARY_FOLDERS: [&str; 6] =
     ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu", "usr/lib64", "lib64", "usr/lib", "lib"];
+pub const WSL_DEVICE: &str = "/dev/dxg";
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
 /// The running system, or one that is mounted or made up in a folder.
@@ -43,6 +49,25 @@ impl System {
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// The reverse of [`System::path`]: a path as the system itself names it.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        Path::new("/").join(path.strip_prefix(&self.root).unwrap_or(path))
+    }
+
+    /// What a command needs to act on this system.
+    pub fn arguments(&self) -> Vec<&OsStr> {
+        if self.root == Path::new("/") {
+            Vec::new()
+        } else {
+            vec!["--root".as_ref(), self.root.as_ref()]
+        }
+    }
+
+    /// Windows keeps the GPU there, and lends it through one device.
+    pub fn is_wsl(&self) -> bool {
+        self.path(WSL_DEVICE).exists() || self.kernel().to_ascii_lowercase().contains("microsoft")
     }
 
     /// Empty for a file that is missing or unreadable, as much of `/sys` may be.

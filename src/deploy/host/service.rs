@@ -1,21 +1,15 @@
 //! Reads `ollama.service` and its drop-ins, since a service does not get the shell's settings.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{System, Variables, children, file_name, read_text};
+use super::{Manager, System, Variables, children, file_name, read_text};
 
-/// In order of precedence.
-const UNIT_FOLDERS: [&str; 5] = [
-    "etc/systemd/system",
-    "run/systemd/system",
-    "usr/local/lib/systemd/system",
-    "usr/lib/systemd/system",
-    "lib/systemd/system",
-];
+pub const UNIT: &str = "ollama.service";
 
 #[derive(Default)]
 pub struct Service {
+    pub manager: Manager,
     pub program: Option<PathBuf>,
     pub user: Option<String>,
     /// Names or numbers, beside those that the user has anyway.
@@ -25,19 +19,35 @@ pub struct Service {
 }
 
 impl Service {
+    /// The system's, else this user's.
     pub fn read(system: &System) -> Option<Self> {
-        let folders = UNIT_FOLDERS.map(|folder| system.path(folder));
-        let unit = folders.iter().map(|at| at.join("ollama.service")).find(|unit| unit.exists())?;
+        Manager::BOTH.into_iter().find_map(|manager| Self::under(manager, system))
+    }
+
+    /// The one that runs this program.
+    pub fn running(system: &System, program: Option<&Path>) -> Option<Self> {
+        let real = |path: &Path| fs_err::canonicalize(path).ok();
+        let mut all = Manager::BOTH.into_iter().filter_map(|manager| Self::under(manager, system));
+        all.find(|service| service.program.as_deref().and_then(real) == program.and_then(real))
+    }
+
+    fn under(manager: Manager, system: &System) -> Option<Self> {
+        let folders = manager.unit_folders(system);
+        let unit = folders.iter().map(|at| at.join(UNIT)).find(|unit| unit.exists())?;
         let drop_ins: BTreeMap<String, PathBuf> = (folders.iter().rev())
             .flat_map(|folder| children(&folder.join("ollama.service.d")))
             .filter(|file| file.extension().is_some_and(|ending| ending == "conf"))
             .map(|file| (file_name(&file), file))
             .collect();
-        let mut service = Self::default();
+        let mut service = Self { manager, ..Self::default() };
         let mut variable_files = Vec::new();
         for file in [unit].into_iter().chain(drop_ins.into_values()) {
             for (key, value) in service_settings(&read_text(&file)) {
-                service.apply(system, &key, &value, &mut variable_files);
+                let home = dirs::home_dir().filter(|_| manager == Manager::User);
+                let home = home.map_or("%h".to_owned(), |home| home.display().to_string());
+                let parts: Vec<_> =
+                    value.split("%%").map(|part| part.replace("%h", &home)).collect();
+                service.apply(system, &key, &parts.join("%"), &mut variable_files);
             }
         }
         // systemd lets these override `Environment=`, wherever they are named.
@@ -82,7 +92,7 @@ fn service_settings(unit: &str) -> Vec<(String, String)> {
         if line.starts_with('[') {
             in_service = line == "[Service]";
         } else if in_service && let Some((key, value)) = line.split_once('=') {
-            settings.push((key.trim().to_owned(), value.trim().replace("%%", "%")));
+            settings.push((key.trim().to_owned(), value.trim().to_owned()));
         }
     }
     settings

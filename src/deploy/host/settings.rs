@@ -10,8 +10,6 @@ pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
 pub const PCI_ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
 pub const VULKAN: &str = "OLLAMA_VULKAN";
 pub const FLASH_ATTENTION: &str = "OLLAMA_FLASH_ATTENTION";
-pub const INTEGRATED: &str = "OLLAMA_IGPU_ENABLE";
-pub const SYSMAN: &str = "ZES_ENABLE_SYSMAN";
 /// Without it, i915 reports all of a card's memory as free.
 pub const FREE_MEMORY_CAPABILITY: &str = "CAP_PERFMON";
 
@@ -28,8 +26,19 @@ impl Runner {
     pub const ANY: Self = Self { is_stock: true, has_flash_attention: true };
 
     pub fn of(manifest: &Manifest) -> Self {
+        let labels = &manifest.identity.labels;
+        // Of the runners that were built before labels, just the stock ones have flash attention.
         let is_stock = Abi::of(manifest) == Some(Abi::Stock);
-        Self { is_stock, has_flash_attention: is_stock }
+        let unlabelled = Self { is_stock, has_flash_attention: is_stock };
+        if labels.is_empty() { unlabelled } else { Self::labelled(labels) }
+    }
+
+    pub fn labelled(labels: &Variables) -> Self {
+        let is = |label: &str, value: &str| labels.get(label).is_some_and(|found| found == value);
+        Self {
+            is_stock: is("ollama-abi", "stock"),
+            has_flash_attention: is("flash-attention", "yes"),
+        }
     }
 }
 
@@ -41,8 +50,7 @@ pub struct Switch {
     pub otherwise: Option<&'static str>,
 }
 
-pub static SWITCHES: [Switch; 8] = [
-    Switch { name: SYSMAN, on: true, applies: |_, _| true, otherwise: None },
+pub static SWITCHES: [Switch; 7] = [
     // The default order differs between driver releases.
     Switch {
         name: PCI_ORDER,
@@ -71,7 +79,7 @@ pub static SWITCHES: [Switch; 8] = [
         otherwise: Some("Ollama leaves this runner's flash attention off"),
     },
     Switch {
-        name: INTEGRATED,
+        name: "OLLAMA_IGPU_ENABLE",
         on: true,
         applies: |runner, devices| runner.is_stock && !devices.has_card,
         otherwise: Some("Ollama drops a GPU that it knows to be integrated"),
@@ -112,8 +120,21 @@ impl Settings {
         }
     }
 
+    /// The variables, with the values of `own` where it has some.
+    pub fn under(&self, own: &Variables) -> Variables {
+        let is_set = |name: &str| own.get(name).is_some_and(|value| !value.trim().is_empty());
+        let mut variables = self.variables.clone();
+        if is_set(SELECTOR) {
+            // It would change the meaning of their index.
+            variables.retain(|name, _| name != PCI_ORDER || is_set(name));
+        }
+        for (name, value) in variables.iter_mut().filter(|(name, _)| is_set(name)) {
+            value.clone_from(&own[name]);
+        }
+        variables
+    }
+
     /// An image knows its runner, and not the GPU that it will be given.
-    #[allow(dead_code)]
     pub fn for_image(manifest: &Manifest) -> Self {
         Self::new(Runner::of(manifest), &Devices::only(None))
     }

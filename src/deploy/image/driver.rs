@@ -119,7 +119,6 @@ fn addresses(parts: &Parts) -> Result<Vec<DriverPackage>, Fault> {
 }
 
 /// Where the pinned driver's packages are.
-#[allow(dead_code)]
 pub fn driver_urls() -> Result<Vec<Url>, Error> {
     Ok(addresses(&Parts::open()?)?.into_iter().map(|package| package.url).collect())
 }

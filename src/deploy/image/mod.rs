@@ -14,7 +14,6 @@ mod unpack;
 
 use base::Base;
 pub use base::BaseSource;
-#[allow(unused_imports)]
 pub use driver::{DriverPackage, driver_urls};
 use files::Files;
 use layer::Layer;

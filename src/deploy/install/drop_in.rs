@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::deploy::host::{FREE_MEMORY_CAPABILITY, Gpu, Settings, System};
+use crate::deploy::host::{FREE_MEMORY_CAPABILITY, Gpu, Manager, Settings, System, Variables};
 use crate::deploy::{Error, Fault, stamp};
 
 /// Sorts before `override.conf`, so that `systemctl edit ollama` has the last word.
-const FILE: &str = "etc/systemd/system/ollama.service.d/bundle-sycl.conf";
+const FILE: &str = "ollama.service.d/bundle-sycl.conf";
+const VARIABLE: &str = "Environment=";
 
 pub struct DropIn {
     pub path: PathBuf,
@@ -15,9 +16,25 @@ pub struct DropIn {
 }
 
 impl DropIn {
+    pub fn path(system: &System, manager: Manager) -> PathBuf {
+        manager.own_folder(system).join(FILE)
+    }
+
+    /// The variables of the one that is there.
+    pub fn variables(system: &System, manager: Manager) -> Variables {
+        let text = fs_err::read_to_string(Self::path(system, manager)).unwrap_or_default();
+        let pairs = text.lines().filter_map(|line| line.strip_prefix(VARIABLE)?.split_once('='));
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
     /// Names and numbers of our own making go in, and no text of the user's.
-    pub fn new(system: &System, gpus: &[Gpu], settings: &Settings) -> Result<Self, Error> {
-        let path = system.path(FILE);
+    pub fn new(
+        system: &System,
+        manager: Manager,
+        gpus: &[Gpu],
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let path = Self::path(system, manager);
         if stamp::is_users(&path)? {
             return Err(Fault::new(
                 format!("{} has been edited", path.display()),
@@ -29,13 +46,23 @@ impl DropIn {
         let groups: BTreeSet<u32> = gpus.iter().filter_map(|gpu| gpu.group(system)).collect();
         let Settings { variables, needs_capability } = settings;
         let mut lines = vec!["[Service]".to_owned()];
-        lines.extend(variables.iter().map(|(name, value)| format!("Environment={name}={value}")));
-        // A node that is root's alone is no reason to put the service in root's group.
-        lines.extend(groups.range(1..).map(|group| format!("SupplementaryGroups={group}")));
-        lines.extend(
-            needs_capability.then(|| format!("AmbientCapabilities={FREE_MEMORY_CAPABILITY}")),
-        );
+        lines.extend(variables.iter().map(|(name, value)| format!("{VARIABLE}{name}={value}")));
+        // A user's manager can give neither.
+        if manager == Manager::System {
+            // A node that is root's alone is no reason to put the service in root's group.
+            lines.extend(groups.range(1..).map(|group| format!("SupplementaryGroups={group}")));
+            let capability = format!("AmbientCapabilities={FREE_MEMORY_CAPABILITY}");
+            lines.extend(needs_capability.then_some(capability));
+        }
         Ok(Self { path, text: lines.join("\n") + "\n" })
+    }
+
+    pub fn settings(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().skip(1)
+    }
+
+    pub fn is_written(&self) -> bool {
+        fs_err::read_to_string(&self.path).is_ok_and(|text| text.ends_with(&self.text))
     }
 
     pub fn write(&self) -> std::io::Result<()> {

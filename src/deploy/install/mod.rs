@@ -3,6 +3,7 @@
 mod disk;
 mod drop_in;
 mod installation;
+pub mod kept;
 mod ownership;
 mod placement;
 mod receipt;

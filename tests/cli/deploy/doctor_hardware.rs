@@ -37,7 +37,7 @@ fn sound_hardware_is_listed_and_the_walk_goes_on_to_ollama() {
         .says("on, 16.0 GiB")
         .says("i915, in Linux 6.12.9-amd64")
         .says("/dev/dri/renderD129, which this user may open")
-        .says("libze_intel_gpu.so.1, build 24595")
+        .says("libze_intel_gpu.so.1, build 40196")
         .never_says("warning");
 
     let by_address =
@@ -52,6 +52,45 @@ fn a_small_bar_slows_an_a770_and_stops_a_b580() {
         machine.set_bar(card, 256 << 20);
         breaks_at(&mut doctor(&machine), link).says("BAR is off (256.0 MiB)").says("Above 4G");
     }
+}
+
+#[test]
+fn under_xe_a_bar_must_hold_all_of_the_cards_memory() {
+    let machine = Machine::with(&[B580]);
+    machine.set_bar(B580, 8 << 30);
+    breaks_at(&mut doctor(&machine), "resizable-bar").says("short of the card's memory (8.0 GiB)");
+    machine.set_bar(B580, 16 << 30);
+    // It offers sizes up to 16 GiB, and then up to 32.
+    for (sizes, link) in
+        [("0000000000007f00\n", "level-zero"), ("000000000000ff00\n", "resizable-bar")]
+    {
+        machine.write(&format!("{}/resource2_resize", sysfs(B580)), sizes);
+        breaks_at(&mut doctor(&machine), link);
+    }
+}
+
+#[test]
+fn rarer_gpus_are_known_and_an_a_series_card_under_xe_is_doubted() {
+    for (id, module, line) in [
+        (0xd743, "xe", "Nova Lake [8086:d743], integrated"),
+        (0x4905, "i915", "(DG1) [8086:4905], discrete"),
+        (0x0bd5, "i915", "Data Center GPU Max"),
+        (0x674c, "xe", "Crescent Island"),
+        (0x56a0, "xe", "give it back to i915"),
+    ] {
+        breaks_at(&mut doctor(&Machine::with(&[(A770.0, id, module)])), "level-zero").says(line);
+    }
+}
+
+#[test]
+fn wsl2_has_no_gpu_on_its_bus_and_needs_its_own_device_and_library() {
+    let machine = Machine::with(&[]).with_driver();
+    machine.write("root/proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2\n");
+    breaks_at(&mut doctor(&machine), "gpu").says("has no /dev/dxg").never_says("card's seat");
+    machine.write("root/dev/dxg", "");
+    breaks_at(&mut doctor(&machine), "gpu").says("has no libdxcore.so");
+    machine.shell("mkdir -p root/usr/lib/wsl/lib; gcc -shared -xc -o root/usr/lib/wsl/lib/libdxcore.so /dev/null");
+    breaks_at(&mut doctor(&machine), "runner").says("WSL2").says("build 40196");
 }
 
 #[test]
@@ -92,7 +131,9 @@ fn with_only_opencl_the_distributions_package_is_named() {
     let machine = Machine::with(&[A770]);
     machine.write("root/etc/OpenCL/vendors/intel.icd", "/usr/lib/intel-opencl/libigdrcl.so\n");
     for (release, remedy) in [
-        ("ID=debian\nVERSION_ID=\"12\"", "apt install intel-opencl-icd"),
+        ("ID=debian\nVERSION_ID=\"12\"", "Debian 12's driver is too old"),
+        ("ID=ubuntu\nVERSION_ID=\"22.04\"", "needs Ubuntu 24.04"),
+        ("ID=ubuntu\nVERSION_ID=\"24.04\"", "add-apt-repository ppa:kobuk-team/intel-graphics &&"),
         ("ID=debian\nVERSION_ID=\"13\"", "Debian 13 has no such package"),
         ("ID=linuxmint\r\nID_LIKE=\"ubuntu debian\"\r\n", "apt install libze-intel-gpu1"),
         ("ID=fedora", "dnf install intel-compute-runtime"),
@@ -107,8 +148,11 @@ fn with_only_opencl_the_distributions_package_is_named() {
 
 #[test]
 fn a_driver_that_predates_the_card_or_lacks_its_compiler_is_named() {
-    let machine = Machine::with(&[B580]).with_driver();
+    let machine = Machine::with(&[B580]).with_debian_12_driver();
     breaks_at(&mut doctor(&machine), "level-zero").says("does not know Arc B-series");
+
+    let machine = Machine::with(&[A770]).with_debian_12_driver();
+    breaks_at(&mut doctor(&machine), "level-zero").says("too old to compile the runner's kernels");
 
     let machine = Machine::with(&[A770]).with_driver();
     machine.shell("rm root/opt/driver/usr/lib/x86_64-linux-gnu/libigc.so*");

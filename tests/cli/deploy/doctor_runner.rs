@@ -60,11 +60,27 @@ fn a_missing_umf_or_hwloc_is_named_whoever_built_the_runner() {
 }
 
 #[test]
-fn a_level_zero_loader_that_is_too_old_is_named_with_the_symbol() {
+fn a_foreign_copy_that_gets_into_the_runner_is_broken_and_the_same_bytes_are_not() {
     let machine = with_ollama();
     let old = tools::source("tests/tools/deploy", "old-loader").join("usr/lib/x86_64-linux-gnu");
-    (breaks_at(doctor(&machine).env("LD_LIBRARY_PATH", old), "loading"))
-        .says("libze_loader.so.1 is too old for the adapter: it lacks ze");
+    (breaks_at(doctor(&machine).env("LD_PRELOAD", old.join("libze_loader.so.1")), "loading"))
+        .says("another release's libraries get into the runner")
+        .says(&format!("{}/libze_loader.so.1", old.display()))
+        .says("take them out of LD_LIBRARY_PATH and LD_PRELOAD");
+
+    // An adapter that the runner lacks, and so cannot load first.
+    machine.shell(&format!("mkdir oneapi; cp {RUNNER}/lib/{{libumf.so.1,libhwloc.so.15}} oneapi"));
+    let path = format!("{}:{}", machine.path("oneapi").display(), cpu_device()["LD_LIBRARY_PATH"]);
+    let mut with_copies = doctor(&machine);
+    with_copies
+        .env("LD_LIBRARY_PATH", path)
+        .env("ONEAPI_DEVICE_SELECTOR", "*:cpu")
+        .run()
+        .succeeds();
+    machine.shell("gcc -shared -xc -o oneapi/libur_adapter_native_cpu.so.0 /dev/null");
+    breaks_at(&mut with_copies, "loading")
+        .says("oneapi/libur_adapter_native_cpu.so.0")
+        .never_says("libumf");
 }
 
 #[test]

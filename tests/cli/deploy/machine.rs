@@ -3,7 +3,7 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
-use crate::harness::Workspace;
+use crate::harness::{BUNDLE, Runs, Workspace, tools};
 
 /// A PCI address, a device number, and the kernel module that takes it.
 pub type Card = (&'static str, u16, &'static str);
@@ -59,8 +59,33 @@ impl Machine {
         self.write(&format!("{}/resource", sysfs(card)), region);
     }
 
-    /// Debian 12's real GPU driver, in `/opt/driver`.
+    /// The pinned Ollama, in `/usr/local`.
+    pub fn with_ollama(self) -> Self {
+        let mut copy = self.program("cp");
+        copy.arg("-r")
+            .arg(tools::source("ollama-sycl", "ollama"))
+            .arg("root/usr/local")
+            .run()
+            .succeeds();
+        self.shell("chmod -R u+w root/usr/local");
+        self
+    }
+
+    /// A stand-in for a current driver: Debian 12's, under the file name of a later `build`.
+    pub fn with_build(self, build: u32) -> Self {
+        self.shell(&format!(
+            "cd root/opt/driver/usr/lib/x86_64-linux-gnu; name=libze_intel_gpu.so.1
+            mv $(readlink $name) $name.6.{build}; ln -sf $name.6.{build} $name"
+        ));
+        self
+    }
+
     pub fn with_driver(self) -> Self {
+        self.with_debian_12_driver().with_build(40_196)
+    }
+
+    /// The real one, in `/opt/driver`.
+    pub fn with_debian_12_driver(self) -> Self {
         let folders = "/opt/driver/usr/lib/x86_64-linux-gnu\n/opt/driver/lib/x86_64-linux-gnu\n";
         self.write("root/etc/ld.so.conf.d/driver.conf", folders);
         self.write("root/etc/OpenCL/vendors/intel.icd", "libigdrcl.so\n");
@@ -87,6 +112,25 @@ impl Machine {
     pub fn on(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(arguments);
         command.env_clear().env("NO_COLOR", "1").args(["--root", "root"]);
+        command
+    }
+
+    /// A line that an ordinary user types, who has `bundle`, the shared store, and the working
+    /// folder's `bin` first on their path.
+    pub fn typed(&self, line: &str) -> Command {
+        let folder = std::path::Path::new(BUNDLE).parent().unwrap();
+        let path = format!("{}:{}:/usr/bin:/bin", self.path("bin").display(), folder.display());
+        let mut command = self.program("unshare");
+        command.env_clear().env("NO_COLOR", "1").env("BUNDLE_STORE", &self.store);
+        command.env("HOME", "/home/owner").env("PATH", path);
+        command.args(["--map-user", "4242", "--map-group", "4242", "bash", "-c", line]);
+        command
+    }
+
+    /// As [`Machine::on`], for that user.
+    pub fn as_user(&self, arguments: &[&str]) -> Command {
+        let mut command = self.typed(r#"exec bundle "$@" --root root"#);
+        command.arg("bash").args(arguments);
         command
     }
 }

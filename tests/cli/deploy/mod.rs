@@ -1,5 +1,6 @@
 //! From an artifact to a running server.
 
+mod bench;
 mod compose;
 mod doctor_hardware;
 mod doctor_runner;
@@ -8,7 +9,11 @@ mod image_driver;
 mod install;
 mod install_layouts;
 mod install_ollama;
+mod install_sources;
 mod machine;
+mod service;
+mod setup;
+mod setup_service;
 
 use crate::harness::Workspace;
 

@@ -1,0 +1,54 @@
+//! The link of Intel's user-space driver.
+
+use super::remedy::Distribution;
+use super::{Patient, Warnings};
+use crate::deploy::host::{Driver, Gpu, LEVEL_ZERO_DRIVER, OPENCL_VENDORS, children};
+use crate::deploy::{Error, Fault};
+
+/// `gpu` is `None` where the PCI bus does not show it.
+pub fn level_zero(
+    patient: &Patient<'_>,
+    gpu: Option<&Gpu>,
+    warnings: &mut Warnings,
+) -> Result<String, Error> {
+    let (search, distribution) =
+        (patient.system.search(patient.library_path()), Distribution::of(patient.system));
+    let is_intels = |file: &std::path::PathBuf| {
+        fs_err::read_to_string(file).is_ok_and(|library| library.contains("libigdrcl"))
+    };
+    let has_opencl = children(&patient.system.path(OPENCL_VENDORS)).iter().any(is_intels);
+    let Some(driver) = Driver::on_host(&search) else {
+        let effect = if has_opencl {
+            "so the GPU shows only as an OpenCL device"
+        } else {
+            "Intel's GPU driver"
+        };
+        let problem = format!("there is no {LEVEL_ZERO_DRIVER}, {effect}");
+        return Err(Fault::new(problem, distribution.driver()).into());
+    };
+    let name = driver.build.map_or(LEVEL_ZERO_DRIVER.to_owned(), |build| {
+        format!("{LEVEL_ZERO_DRIVER}, build {build}")
+    });
+    if let Some(family) = gpu.filter(|gpu| !driver.supports(gpu)).and_then(|gpu| gpu.family) {
+        let remedy = if driver.predates().contains(&family.name) {
+            distribution.newer_driver()
+        } else {
+            "only Intel's legacy1 driver packages still know this GPU".to_owned()
+        };
+        return Err(Fault::new(format!("{name}, does not know {}", family.name), remedy).into());
+    }
+    if !driver.can_compile() {
+        let problem = format!("{name}, is too old to compile the runner's kernels");
+        return Err(Fault::new(problem, distribution.newer_driver()).into());
+    }
+    if let Some(need) = Driver::unmet_need(&search)? {
+        return Err(Fault::new(need, distribution.driver()).into());
+    }
+    if !has_opencl {
+        warnings.push(Fault::new(
+            "Intel's OpenCL driver is not installed, and oneDNN may need it to compile its kernels",
+            distribution.driver(),
+        ));
+    }
+    Ok(name)
+}
