@@ -10,6 +10,7 @@ mod cli;
 mod closure;
 mod deploy;
 mod fetch;
+mod http;
 mod lock;
 mod progress;
 mod recipe;

@@ -65,6 +65,9 @@ pub struct Package {
     pub kind: Option<Kind>,
     pub license: Option<String>,
     pub digest: Digest,
+    /// What its package URL needs beside these, for the SBOM alone.
+    #[serde(skip)]
+    pub qualifiers: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,18 +1,56 @@
 //! The CycloneDX bill of materials. It has no serial number or time, which would change its bytes.
 
 use packageurl::PackageUrl;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::manifest::{Manifest, Package};
 use crate::recipe::Kind;
-use crate::store::{Digest, Entry};
+use crate::store::{Digest, Entry, RelativePath};
 
 pub const FILE: &str = "sbom.cdx.json";
 
-pub fn describe(manifest: &Manifest) -> Value {
+/// Fields are in sorted order throughout, which is the order of the released bytes.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<'a> {
+    bom_format: &'static str,
+    components: Vec<Component<'a>>,
+    dependencies: Value,
+    metadata: Value,
+    spec_version: &'static str,
+    version: u32,
+}
+
+/// A file is no `Value`, which would cost kilobytes, of up to some 200,000 files.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Component<'a> {
+    Package(Value),
+    File {
+        hashes: [Hash; 1],
+        name: &'a RelativePath,
+        properties: Vec<Property<'a>>,
+        r#type: &'static str,
+    },
+}
+
+#[derive(Serialize)]
+struct Hash {
+    alg: &'static str,
+    content: String,
+}
+
+#[derive(Serialize)]
+struct Property<'a> {
+    name: &'static str,
+    value: &'a str,
+}
+
+pub fn describe(manifest: &Manifest) -> impl Serialize {
     let identity = &manifest.identity;
     let packages = manifest.packages.iter().enumerate().map(|(index, package)| {
-        without_nulls(json!({
+        Component::Package(tidy(json!({
             "type": "library",
             "bom-ref": format!("package-{index}"),
             "name": package.name,
@@ -20,54 +58,54 @@ pub fn describe(manifest: &Manifest) -> Value {
             "purl": purl(package),
             "licenses": package.license.as_deref().map(licenses),
             "hashes": hashes(package.digest),
-        }))
+        })))
     });
-    let files = manifest.files.iter().filter_map(|(path, record)| {
-        let (Entry::File { digest, .. }, Some(origin)) = (&record.entry, &record.origin) else { return None };
-        let properties = [("bundle:origin", Some(origin)), ("bundle:package", record.package.as_ref())];
-        let properties: Vec<Value> = properties.iter().filter_map(|(name, value)| Some(json!({ "name": name, "value": (*value)? }))).collect();
-        Some(json!({ "type": "file", "name": path, "hashes": hashes(*digest), "properties": properties }))
+    let files = manifest.files.iter().filter_map(|(name, record)| {
+        let Entry::File { digest, .. } = record.entry else { return None };
+        let origin = Property { name: "bundle:origin", value: record.origin.as_ref()? };
+        let package =
+            record.package.as_ref().map(|value| Property { name: "bundle:package", value });
+        let properties = [origin].into_iter().chain(package).collect();
+        Some(Component::File { hashes: hashes(digest), name, properties, r#type: "file" })
     });
-    let mut document = json!({
-        "bomFormat": "CycloneDX",
-        "specVersion": "1.6",
-        "version": 1,
-        "metadata": {
-            "component": without_nulls(json!({
-                "type": "application",
-                "bom-ref": "artifact",
-                "name": identity.name,
-                "version": identity.version,
-                "licenses": identity.license.as_deref().map(licenses),
-            })),
-        },
-        "components": packages.chain(files).collect::<Vec<_>>(),
-        "dependencies": [{
-            "ref": "artifact",
-            "dependsOn": (0..manifest.packages.len()).map(|index| format!("package-{index}")).collect::<Vec<_>>(),
-        }],
-    });
-    // Whether a JSON map keeps its order depends on the features that other crates turn on.
-    document.sort_all_objects();
-    document
+    let artifact = tidy(json!({
+        "type": "application",
+        "bom-ref": "artifact",
+        "name": identity.name,
+        "version": identity.version,
+        "licenses": identity.license.as_deref().map(licenses),
+    }));
+    let parts: Vec<_> =
+        (0..manifest.packages.len()).map(|index| format!("package-{index}")).collect();
+    Document {
+        bom_format: "CycloneDX",
+        components: packages.chain(files).collect(),
+        dependencies: json!([{ "dependsOn": parts, "ref": "artifact" }]),
+        metadata: json!({ "component": artifact }),
+        spec_version: "1.6",
+        version: 1,
+    }
 }
 
-fn without_nulls(mut object: Value) -> Value {
+fn tidy(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }
+    // Whether a JSON map keeps its order depends on the features that other crates turn on.
+    object.sort_all_objects();
     object
 }
 
-fn hashes(digest: Digest) -> Value {
-    json!([{ "alg": "SHA-256", "content": digest.hex() }])
+fn hashes(digest: Digest) -> [Hash; 1] {
+    [Hash { alg: "SHA-256", content: digest.hex() }]
 }
 
-/// Registries give an SPDX expression for some packages, and a title for others.
+/// Registries give an SPDX expression for some packages, and for others a title or a near miss.
 fn licenses(stated: &str) -> Value {
-    let words: Vec<&str> = stated.split_whitespace().collect();
-    let is_expression = words.len() % 2 == 1
-        && words.iter().skip(1).step_by(2).all(|word| ["AND", "OR", "WITH"].contains(word));
+    let mode = spdx::ParseMode { allow_deprecated: true, ..spdx::ParseMode::STRICT };
+    // The library takes operators in lower case, which SPDX 2 does not.
+    let is_expression = spdx::Expression::parse_mode(stated, mode).is_ok()
+        && !stated.split([' ', '(', ')']).any(|word| ["and", "or", "with"].contains(&word));
     if is_expression {
         json!([{ "expression": stated }])
     } else {
@@ -92,6 +130,9 @@ fn purl(package: &Package) -> Option<String> {
     }
     if package.kind == Some(Kind::Conda) {
         purl.add_qualifier("channel", "conda-forge").ok()?;
+    }
+    for (name, value) in &package.qualifiers {
+        purl.add_qualifier(*name, value.as_str()).ok()?;
     }
     Some(purl.to_string())
 }

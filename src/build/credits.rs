@@ -69,7 +69,7 @@ impl Builder<'_> {
         let mut has_text = false;
 
         for package in self.fetcher.packages(pinned)? {
-            let record = describe(pinned, &package);
+            let record = describe(pinned, &package, self.fetcher.qualifiers(pinned, &package)?);
             let holds = |inside: &RelativePath| {
                 package.folder.tree.get(&package.top.join(&subdir).join(inside)).is_some()
             };
@@ -134,7 +134,11 @@ impl Builder<'_> {
     }
 }
 
-fn describe(pinned: &PinnedSource<'_>, package: &Package<'_>) -> artifact::Package {
+fn describe(
+    pinned: &PinnedSource<'_>,
+    package: &Package<'_>,
+    qualifiers: Vec<(&'static str, String)>,
+) -> artifact::Package {
     let license = pinned.source.license.clone().or_else(|| package.pin?.license.clone());
     match package.pin {
         Some(pin) => artifact::Package {
@@ -143,6 +147,7 @@ fn describe(pinned: &PinnedSource<'_>, package: &Package<'_>) -> artifact::Packa
             kind: Some(pin.kind),
             license,
             digest: pin.digest,
+            qualifiers,
         },
         None => artifact::Package {
             name: pinned.name.to_string(),
@@ -150,6 +155,7 @@ fn describe(pinned: &PinnedSource<'_>, package: &Package<'_>) -> artifact::Packa
             kind: None,
             license,
             digest: package.folder.tree.digest(),
+            qualifiers,
         },
     }
 }

@@ -6,9 +6,10 @@ use std::{fmt, io};
 use oci_client::Reference;
 use url::Url;
 
-use super::backend::Backend;
+use super::backend::{Backend, Unlisted};
+use super::registry::{Access, Registry};
 use super::{Error, folder, oci, s3, web};
-use crate::fetch::redact;
+use crate::http::redact;
 
 #[derive(Clone, PartialEq)]
 pub enum Address {
@@ -65,12 +66,13 @@ impl Address {
         !matches!(self, Self::Web(_))
     }
 
-    pub(super) fn connect(&self) -> io::Result<Box<dyn Backend>> {
+    pub(super) fn connect(&self, access: Access) -> io::Result<Box<dyn Backend>> {
+        let unlisted = Unlisted::new(self);
         Ok(match self {
             Self::Folder(root) => Box::new(folder::Folder(root.clone())),
-            Self::Web(base) => Box::new(web::Web::new(base)?),
-            Self::S3 { bucket, prefix } => Box::new(s3::Bucket::new(bucket, prefix)?),
-            Self::Oci(repository) => Box::new(oci::Repository::new(repository)?),
+            Self::Web(base) => Box::new(web::Web { base: base.clone(), unlisted }),
+            Self::S3 { bucket, prefix } => Box::new(s3::Bucket::new(bucket, prefix, unlisted)?),
+            Self::Oci(repository) => Box::new(oci::Repository(Registry::new(repository, access)?)),
         })
     }
 }

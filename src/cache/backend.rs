@@ -2,8 +2,10 @@
 
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Once;
 
-use super::Blob;
+use super::{Address, Blob};
+use crate::progress;
 use crate::store::Digest;
 
 /// The layout's version, so that releases with different layouts can share a cache.
@@ -60,7 +62,30 @@ pub enum IfPresent {
     Replace,
 }
 
-/// Only an error of the kind `Other` is worth another attempt. No error may hold a secret.
+/// To a reader who may not list a bucket, S3 answers 403 for a key that is not there.
+pub struct Unlisted {
+    cache: String,
+    warned: Once,
+}
+
+impl Unlisted {
+    pub fn new(cache: &Address) -> Self {
+        Self { cache: cache.to_string(), warned: Once::new() }
+    }
+
+    /// Takes a 403 for a miss. It may be a refusal after all, so the user is told once.
+    pub fn missing<T>(&self, remedy: &str) -> Option<T> {
+        self.warned.call_once(|| {
+            progress::warn(format_args!(
+                "{} answers 403, which is taken to mean that it lacks the file. If it has it, {remedy}",
+                self.cache
+            ));
+        });
+        None
+    }
+}
+
+/// An error that `http` calls passing is worth another attempt. No error may hold a secret.
 pub trait Backend: Send + Sync {
     fn read(&self, record: Record<'_>) -> io::Result<Option<Vec<u8>>>;
 

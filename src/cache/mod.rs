@@ -2,7 +2,6 @@
 
 mod address;
 mod backend;
-mod blocking;
 mod entry;
 mod error;
 mod folder;
@@ -15,9 +14,8 @@ mod s3;
 mod web;
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
 
 pub use address::Address;
 use backend::Backend;
@@ -26,12 +24,10 @@ pub use error::Error;
 use error::Fault;
 pub use keys::{SecretKey, TrustedKey, generate_keys};
 pub use push::{Content, Publisher, Pushed};
+use registry::Access;
 
-use crate::progress;
+use crate::http::Attempts;
 use crate::store::Digest;
-
-const ATTEMPTS: u32 = 3;
-const PAUSE: Duration = Duration::from_millis(250);
 
 /// The caches of one command, in the order in which they are asked.
 #[derive(Default)]
@@ -62,6 +58,8 @@ struct Cache {
     offline: bool,
     /// Made on first use, since a build that the store answers must not pay for a client.
     backend: OnceLock<io::Result<Box<dyn Backend>>>,
+    /// Set before the first request, if there will be a push.
+    access: OnceLock<Access>,
     /// Set when it could not be reached, so that it costs one wait and one warning.
     is_down: OnceLock<()>,
     /// Blobs that arrived wrong, which a push replaces.
@@ -70,8 +68,8 @@ struct Cache {
 
 impl Cache {
     fn new(address: Address, offline: bool) -> Self {
-        let (backend, is_down, damaged) = Default::default();
-        Self { address, offline, backend, is_down, damaged }
+        let (backend, access, is_down, damaged) = Default::default();
+        Self { address, offline, backend, access, is_down, damaged }
     }
 
     /// Repeats a request that failed in a way that may pass.
@@ -83,17 +81,15 @@ impl Cache {
         if self.offline && is_remote {
             return Err(io::Error::other("--offline forbids reaching it").into());
         }
-        let backend = self.backend.get_or_init(|| self.address.connect()).as_ref();
+        let connect = || self.address.connect(*self.access.get_or_init(|| Access::Pull));
+        let backend = self.backend.get_or_init(connect).as_ref();
         let backend = backend.map_err(|error| io::Error::other(error.to_string()))?;
-        let mut attempts = 1;
+        let mut attempts = Attempts::new();
         loop {
             match attempt(backend.as_ref()).map_err(Into::into) {
-                Err(Fault::Unreachable(error) | Fault::Interrupted(error))
-                    if is_remote && attempts < ATTEMPTS && error.kind() == ErrorKind::Other =>
-                {
-                    progress::say("Retrying", format_args!("{}: {error}", self.address));
-                    std::thread::sleep(PAUSE * attempts);
-                    attempts += 1;
+                Err(Fault::Unreachable(error)) => attempts.failed(&self.address, error)?,
+                Err(Fault::Interrupted(error)) => {
+                    attempts.failed(&self.address, error).map_err(Fault::Interrupted)?;
                 }
                 outcome => return outcome,
             }

@@ -3,43 +3,24 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use oci_client::Reference;
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use serde_json::{Value, json};
 
 use super::Blob;
 use super::backend::{Backend, IfPresent, Record};
-use super::registry::Registry;
+use super::registry::{CONFIG_TYPE, MANIFEST_TYPE, Registry, TAR_TYPE};
 use crate::store::Digest;
 
-const ARTIFACT_TYPE: &str = "application/vnd.bundle.cache.v1";
 /// The annotation that holds the record's text, so that reading it takes one request.
 const RECORD: &str = "bundle.cache.record";
-/// What the image specification has an artifact use where it has no config or no layer.
-const EMPTY: (&str, &[u8]) = ("application/vnd.oci.empty.v1+json", b"{}");
+/// A record has the media types of a plain image, since GitLab refuses any that it does not know.
+const CONFIG: &str =
+    r#"{"architecture":"amd64","os":"linux","rootfs":{"type":"layers","diff_ids":[]}}"#;
 
-pub struct Repository {
-    registry: Registry,
-    name: Reference,
-}
-
-impl Repository {
-    pub fn new(name: &Reference) -> io::Result<Self> {
-        Ok(Self { registry: Registry::new(name)?, name: name.clone() })
-    }
-
-    fn tagged(&self, record: Record<'_>) -> Reference {
-        Reference::with_tag(
-            self.name.registry().into(),
-            self.name.repository().into(),
-            record.tag(),
-        )
-    }
-}
+pub struct Repository(pub Registry);
 
 impl Backend for Repository {
     fn read(&self, record: Record<'_>) -> io::Result<Option<Vec<u8>>> {
-        let manifest = self.registry.manifest(&self.tagged(record), &[OCI_IMAGE_MEDIA_TYPE])?;
+        let manifest = self.0.manifest(&record.tag(), &[MANIFEST_TYPE])?;
         // Any other manifest reads as an empty record, which is a damaged one.
         Ok(manifest.map(|bytes| {
             let manifest: Value = serde_json::from_slice(&bytes).unwrap_or_default();
@@ -48,15 +29,15 @@ impl Backend for Repository {
     }
 
     fn open(&self, blob: Digest) -> io::Result<Option<Box<dyn Read>>> {
-        self.registry.open_blob(blob)
+        self.0.open_blob(blob)
     }
 
     fn has(&self, blob: Blob) -> io::Result<bool> {
-        self.registry.has_blob(blob.digest)
+        self.0.has_blob(blob.digest)
     }
 
     fn upload(&self, blob: Blob, file: &Path) -> io::Result<()> {
-        self.registry.put_blob(blob.digest, blob.size, fs_err::File::open(file)?)
+        self.0.put_file("a blob", blob, file)
     }
 
     fn write(
@@ -66,28 +47,22 @@ impl Backend for Repository {
         names: Option<Blob>,
         if_present: IfPresent,
     ) -> io::Result<()> {
-        let empty = Blob { digest: Digest::of(EMPTY.1), size: EMPTY.1.len() as u64 };
-        if !self.has(empty)? {
-            self.registry.put_blob(empty.digest, empty.size, EMPTY.1)?;
+        let config = Blob { digest: Digest::of(CONFIG), size: CONFIG.len() as u64 };
+        if !self.has(config)? {
+            self.0.put_text(CONFIG)?;
         }
         // Registries have no conditional write, so the best to be done is a last look.
         if if_present == IfPresent::Keep && self.read(record)?.is_some() {
             return Ok(());
         }
         let describe = |media_type, blob: Blob| json!({ "mediaType": media_type, "digest": blob.digest, "size": blob.size });
-        let config = describe(EMPTY.0, empty);
         let manifest = json!({
             "schemaVersion": 2,
-            "mediaType": OCI_IMAGE_MEDIA_TYPE,
-            "artifactType": ARTIFACT_TYPE,
-            "config": config,
-            "layers": [names.map_or(config.clone(), |blob| describe("application/octet-stream", blob))],
+            "mediaType": MANIFEST_TYPE,
+            "config": describe(CONFIG_TYPE, config),
+            "layers": [describe(TAR_TYPE, names.unwrap_or(config))],
             "annotations": { RECORD: text },
         });
-        self.registry.put_manifest(
-            &self.tagged(record),
-            OCI_IMAGE_MEDIA_TYPE,
-            manifest.to_string().into(),
-        )
+        self.0.put_manifest(&record.tag(), &manifest.to_string())
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::backend::{IfPresent, Record};
 use super::entry::describe_input;
-use super::{Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey, locked};
+use super::{Access, Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey, locked};
 use crate::fetch::Pin;
 use crate::progress;
 use crate::store::{self, Area, Digest, Hashing, Scratch, Store, TarWriter, Tree};
@@ -62,6 +62,7 @@ impl<'a> Publisher<'a> {
             )),
             _ => {
                 for cache in publisher.targets() {
+                    cache.access.get_or_init(|| Access::Push);
                     if let Address::Folder(root) = &cache.address {
                         let made = fs_err::create_dir_all(root);
                         made.map_err(|error| cache.cannot_push("anything", error.into()))?;

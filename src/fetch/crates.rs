@@ -4,9 +4,8 @@ use tame_index::index::IndexConfig;
 use tame_index::{IndexKrate, KrateName};
 use url::Url;
 
-use super::Error;
 use super::address::{below, crate_index};
-use super::http::{Http, redact};
+use super::{Error, Http, redact};
 use crate::store::Digest;
 
 /// Where a version is downloaded from, and the digest that the index gives for it.

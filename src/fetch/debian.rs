@@ -6,16 +6,49 @@ use std::path::Path;
 use deb822_fast::Paragraph;
 
 use super::archive::{Compression, malformed};
-use super::{Fetcher, Pin};
-use crate::store::{Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
+use super::{Fetcher, Package, Pin, PinnedSource};
+use crate::recipe::Kind;
+use crate::store::{Area, Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
 
 pub struct Control {
     pub name: String,
     pub version: String,
     pub text: String,
+    fields: Paragraph,
 }
 
 impl Fetcher<'_> {
+    /// What scanners need in a package URL: Debian files advisories by suite and source package.
+    pub fn qualifiers(
+        &self,
+        source: &PinnedSource<'_>,
+        package: &Package<'_>,
+    ) -> Result<Vec<(&'static str, String)>, super::Error> {
+        let (Some(suite), Some(pin)) = (&source.source.suite, package.pin) else {
+            return Ok(Vec::new());
+        };
+        let Control { fields, .. } = self.control(pin)?;
+        // `NAME (VERSION)`, where the source's version is not the package's.
+        let upstream =
+            fields.get("Source").map(|name| name.trim_end_matches(')').replace(" (", "@"));
+        let qualifiers = [
+            ("arch", fields.get("Architecture").map(str::to_owned)),
+            ("distro", Some(suite.to_string())),
+            ("upstream", upstream),
+        ];
+        Ok(qualifiers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    }
+
+    /// A plain download, to be read as a package.
+    pub fn as_debian(&self, download: Pin) -> Result<Pin, super::Error> {
+        let file = self.download(&download)?;
+        let package = Pin { kind: Kind::Deb, url: None, ..download };
+        match fs_err::hard_link(file, self.store.path(Area::Downloads, package.download_key())) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
+            _ => Ok(package),
+        }
+    }
+
     pub fn control(&self, pin: &Pin) -> Result<Control, super::Error> {
         read_control(&self.download(pin)?)
             .map_err(|cause| super::Error::unpacking(pin.file.to_string(), cause))
@@ -41,7 +74,7 @@ fn read_control(download: &Path) -> Result<Control, Error> {
         let value = fields.get(name).map(str::to_owned);
         value.ok_or_else(|| malformed(format!("its control file has no {name}")))
     };
-    Ok(Control { name: field("Package")?, version: field("Version")?, text })
+    Ok(Control { name: field("Package")?, version: field("Version")?, text, fields })
 }
 
 fn read_part(

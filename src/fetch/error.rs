@@ -19,6 +19,14 @@ pub enum Error {
     ))]
     Network { address: String, cause: String },
 
+    #[error("cannot fetch {address}: the server answered {status}")]
+    #[diagnostic(help("check the address; a login goes in ~/.netrc, or in a mirror's address"))]
+    Refused { address: String, status: reqwest::StatusCode },
+
+    #[error("not pinning what {address} gave: {cause}")]
+    #[diagnostic(help("check the address; if that is the file that you mean, give its sha256"))]
+    Doubtful { address: String, cause: String },
+
     #[error("{what} is not at {address}")]
     #[diagnostic(help(
         "check the name and the version; if a pinned file was withdrawn, run `bundle update`"

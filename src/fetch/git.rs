@@ -1,17 +1,24 @@
 //! Git commits, fetched by the user's own git so that their credentials and proxies apply.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use url::Url;
 
 use super::{Error, redact};
-use crate::store::{Digest, Hashing, Store, TarWriter};
+use crate::http::stall_limit;
+use crate::store::{Digest, Folder, Hashing, RelativePath, Store, TarWriter};
 
 /// Overrides the repository's attributes, so the files are the commit's bytes on every machine.
 const RAW_FILES: &str =
     "* -export-ignore -export-subst -text -eol -ident -filter -working-tree-encoding\n";
+
+const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid ";
+/// From one with no extension to the largest that Git LFS reads.
+const LFS_POINTER_BYTES: std::ops::Range<u64> = 120..1024;
 
 /// Writes the commit's files to `target` as a canonical tar, which is what a git pin hashes.
 /// Returns the commit, and the tar's digest and size.
@@ -37,22 +44,17 @@ pub fn export(
             .arg("--git-dir=.")
             .args(arguments)
             .stdin(Stdio::null());
-        let output = command
-            .env_remove("GIT_WORK_TREE")
-            .env("LC_ALL", "C")
-            .output()
-            .map_err(|error| failed(error.to_string()))?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() {
-            Ok(text(&output.stdout))
-        } else {
-            Err(failed(text(&output.stderr)))
-        }
+        command.env_remove("GIT_WORK_TREE").env("LC_ALL", "C");
+        // Only a fetch waits on a server.
+        let limit = stall_limit().map_err(failed)?;
+        let limit = if arguments.contains(&"fetch") { limit } else { Duration::MAX };
+        run(&mut command, limit).map_err(|cause| failed(cause.replace(url.as_str(), &redact(url))))
     };
     git(&["init", "--quiet", "--bare", "--template="])?;
     fs_err::create_dir_all(repository.path().join("info"))?;
     fs_err::write(repository.path().join("info/attributes"), RAW_FILES)?;
-    git(&["fetch", "--quiet", "--depth=1", "--no-tags", "--", url.as_str(), rev])?;
+    // Kept as a pack, even a few objects show their progress.
+    git(&["fetch", "--progress", "--keep", "--depth=1", "--no-tags", "--", url.as_str(), rev])?;
     let commit = git(&["rev-parse", "FETCH_HEAD^{commit}"])?;
     git(&["-c", "tar.umask=022", "archive", "--format=tar", "--output=files.tar", &commit])?;
 
@@ -65,4 +67,56 @@ pub fn export(
     written.flush()?;
     let (digest, size) = written.finish();
     Ok((commit, digest, size))
+}
+
+/// Returns its output, or what it complained of. It is stopped once it is silent for `limit`.
+fn run(command: &mut Command, limit: Duration) -> Result<String, String> {
+    // Git's HTTP helper would outlive it, so it gets a limit of its own.
+    let seconds = limit.as_secs().saturating_add(2).min(i32::MAX as u64).to_string();
+    command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", seconds);
+    let spawned = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.map_err(|error| error.to_string())?;
+    let (mut stderr, (sender, pieces)) =
+        (child.stderr.take().expect("it is piped"), mpsc::channel());
+    std::thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        while let Ok(count @ 1..) = stderr.read(&mut buffer) {
+            let _ = sender.send(buffer[..count].to_vec());
+        }
+    });
+    let mut said = Vec::new();
+    loop {
+        match pieces.recv_timeout(limit) {
+            Ok(piece) => said.extend(piece),
+            Err(RecvTimeoutError::Timeout) if matches!(child.try_wait(), Ok(None)) => {
+                let _ = child.kill().and_then(|()| child.wait());
+                let limit = humantime::format_duration(limit);
+                return Err(format!(
+                    "the server stalled for {limit}, the limit of BUNDLE_HTTP_TIMEOUT"
+                ));
+            }
+            Err(_) => break,
+        }
+    }
+    let output = child.wait_with_output().map_err(|error| error.to_string())?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
+    }
+    let said = String::from_utf8_lossy(&said);
+    // Progress rewrites its line.
+    let lines = said.lines().filter_map(|line| line.trim_end().rsplit('\r').next());
+    Err(lines.collect::<Vec<_>>().join("\n"))
+}
+
+/// The files that stand for content which Git LFS keeps outside the repository.
+pub fn lfs_pointers(folder: &Folder) -> io::Result<Vec<&RelativePath>> {
+    let mut pointers = Vec::new();
+    for (path, entry) in &folder.tree.entries {
+        if LFS_POINTER_BYTES.contains(&entry.size())
+            && fs_err::read(folder.root.join(path))?.starts_with(LFS_POINTER.as_bytes())
+        {
+            pointers.push(path);
+        }
+    }
+    Ok(pointers)
 }

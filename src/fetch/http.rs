@@ -1,43 +1,49 @@
-//! HTTP with retries, and downloads that resume and are hashed as they arrive.
+//! Pages, and downloads that resume and are hashed as they arrive.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
-use std::sync::OnceLock;
-use std::time::Duration;
 
-use reqwest::StatusCode;
-use reqwest::blocking::Client;
-use reqwest::header::{CONTENT_RANGE, RANGE, RETRY_AFTER};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
 use url::Url;
 
 use super::Error;
+use crate::http::{Attempts, Request, Response, passing, redact};
 use crate::progress;
 use crate::store::{BUFFER_SIZE, Digest, Hashing};
 
-/// Failures in a row, with no new byte between them, before giving up.
-const ATTEMPTS: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-const DEFAULT_STALL_LIMIT: Duration = Duration::from_mins(2);
 /// For an index, which is held in memory.
 const MAX_PAGE_BYTES: u64 = 256 << 20;
 
 pub struct Http {
     offline: bool,
-    /// Built on first use, because reading the system's certificates takes time.
-    client: OnceLock<Result<Client, String>>,
+}
+
+pub struct Arrived {
+    pub digest: Digest,
+    pub size: u64,
+    /// False if the server gave no way to tell its end from a cut.
+    pub is_whole: bool,
+}
+
+/// What a server says of a file. Parts that differ in it are not of one file.
+#[derive(Clone, Default, PartialEq)]
+struct Edition {
+    size: Option<u64>,
+    stamp: Option<String>,
 }
 
 struct Body {
     reader: Box<dyn Read>,
     /// The address that answered, after redirects.
     url: Url,
-    resumed: bool,
-    length: Option<u64>,
+    /// Where in the file it starts.
+    offset: u64,
+    edition: Edition,
+    shows_cuts: bool,
 }
 
 enum Failure {
-    Passing { cause: String, pause: Option<Duration> },
+    Transfer(io::Error),
     Final(Error),
 }
 
@@ -47,32 +53,9 @@ impl<E: Into<Error>> From<E> for Failure {
     }
 }
 
-fn passing(error: &dyn std::error::Error) -> Failure {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    Failure::Passing { cause: causes.last().unwrap_or(error).to_string(), pause: None }
-}
-
-/// How long a server may send nothing: `BUNDLE_HTTP_TIMEOUT`, as in `30s` or `30`.
-pub fn stall_limit() -> Result<Duration, String> {
-    let Ok(text) = std::env::var("BUNDLE_HTTP_TIMEOUT") else { return Ok(DEFAULT_STALL_LIMIT) };
-    (text.trim().parse().map(Duration::from_secs))
-        .or_else(|_| humantime::parse_duration(&text))
-        .map_err(|_| format!("BUNDLE_HTTP_TIMEOUT is `{text}`, which is not a time such as 30s"))
-}
-
-/// Host and file name only: a mirror's address may carry a token anywhere else.
-pub fn redact(url: &Url) -> String {
-    let name = url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-    if url.has_host() {
-        format!("{}/…/{name}", url.origin().ascii_serialization())
-    } else {
-        url.to_string()
-    }
-}
-
 impl Http {
     pub fn new(offline: bool) -> Self {
-        Self { offline, client: OnceLock::new() }
+        Self { offline }
     }
 
     pub fn require_network(&self, what: &str) -> Result<(), Error> {
@@ -81,18 +64,23 @@ impl Http {
 
     /// A whole page, and the address that it came from in the end.
     pub fn get(&self, what: &str, url: &Url) -> Result<(Vec<u8>, Url), Error> {
+        self.get_up_to(what, url, MAX_PAGE_BYTES)
+    }
+
+    pub fn get_up_to(&self, what: &str, url: &Url, limit: u64) -> Result<(Vec<u8>, Url), Error> {
         retry(url, |_| {
-            let body = self.open(what, url, 0)?;
+            let body = self.open(what, url, 0, None)?;
             let mut bytes = Vec::new();
-            let bar = progress::transfer(what, body.length);
+            let bar = progress::transfer(what, body.edition.size);
             bar.wrap_read(body.reader)
-                .take(MAX_PAGE_BYTES + 1)
+                .take(limit + 1)
                 .read_to_end(&mut bytes)
-                .map_err(|error| passing(&error))?;
-            if bytes.len() as u64 > MAX_PAGE_BYTES {
-                let cause = format!("the index is over the limit of {} MiB", MAX_PAGE_BYTES >> 20);
+                .map_err(Failure::Transfer)?;
+            if bytes.len() as u64 > limit {
+                let cause = format!("the index is over the limit of {} MiB", limit >> 20);
                 return Err(Error::Network { address: redact(url), cause }.into());
             }
+            require_all(bytes.len() as u64, body.edition.size)?;
             Ok((bytes, body.url))
         })
     }
@@ -105,119 +93,124 @@ impl Http {
         partial: &Path,
         size: Option<u64>,
         limit: u64,
-    ) -> Result<(Digest, u64), Error> {
+    ) -> Result<Arrived, Error> {
         let file = fs_err::OpenOptions::new().read(true).append(true).create(true).open(partial)?;
         let mut kept = Hashing::new(io::sink());
         kept.copy_from(&file)?;
         let mut hashing = kept.redirect(&file);
         let bar = progress::transfer(what, size);
-        let mut buffer = vec![0; BUFFER_SIZE];
-        retry(url, |furthest| {
+        let (mut buffer, mut edition, mut furthest) = (vec![0; BUFFER_SIZE], None, 0);
+        let is_whole = retry(url, |attempts| {
             if hashing.size() > 0 && size.is_some_and(|size| hashing.size() >= size) {
-                return Ok(());
+                return Ok(true);
             }
-            let mut body = self.open(what, url, hashing.size())?;
-            if !body.resumed {
+            let mut body = self.open(what, url, hashing.size(), edition.as_ref())?;
+            edition = Some(body.edition.clone());
+            if body.offset == 0 {
                 file.set_len(0)?;
                 hashing = Hashing::new(&file);
             }
-            bar.set_length(size.or(body.length).unwrap_or_default());
+            bar.set_length(size.or(body.edition.size).unwrap_or_default());
             while hashing.size() <= limit {
-                let count = body.reader.read(&mut buffer).map_err(|error| passing(&error))?;
+                let count = body.reader.read(&mut buffer).map_err(Failure::Transfer)?;
                 if count == 0 {
-                    break;
+                    let expected = body.edition.size.or(size.filter(|_| !body.shows_cuts));
+                    require_all(hashing.size(), expected)?;
+                    return Ok(body.shows_cuts || expected.is_some());
                 }
                 hashing.write_all(&buffer[..count])?;
                 bar.set_position(hashing.size());
-                *furthest = hashing.size().max(*furthest);
+                if hashing.size() > furthest {
+                    furthest = hashing.size();
+                    attempts.got_further();
+                }
             }
-            Ok(())
+            Ok(false)
         })?;
-        Ok(hashing.finish())
+        let (digest, size) = hashing.finish();
+        Ok(Arrived { digest, size, is_whole })
     }
 
-    fn open(&self, what: &str, url: &Url, offset: u64) -> Result<Body, Failure> {
+    /// From `offset` if the server can go on with the `earlier` edition, else from the start.
+    fn open(
+        &self,
+        what: &str,
+        url: &Url,
+        offset: u64,
+        earlier: Option<&Edition>,
+    ) -> Result<Body, Failure> {
         if url.scheme() == "file" {
-            let file = fs_err::File::open(url.to_file_path().unwrap_or_default())?;
-            return Ok(Body {
-                reader: Box::new(file),
-                url: url.clone(),
-                resumed: false,
-                length: None,
-            });
+            let reader = Box::new(fs_err::File::open(url.to_file_path().unwrap_or_default())?);
+            let (url, edition) = (url.clone(), Edition::default());
+            return Ok(Body { reader, url, offset: 0, edition, shows_cuts: true });
         }
         self.require_network(what)?;
-        let refused =
-            |cause: String| Failure::Final(Error::Network { address: redact(url), cause });
-        let mut request = self.client().map_err(refused)?.get(url.clone());
+        let mut request = Request::file(url.clone());
         if offset > 0 {
-            request = request.header(RANGE, format!("bytes={offset}-"));
+            request = request.with(RANGE, &format!("bytes={offset}-"))?;
         }
-        let response = request.send().map_err(|error| passing(&error.without_url()))?;
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let resumed = header(CONTENT_RANGE)
-            .is_some_and(|range| range.starts_with(&format!("bytes {offset}-")));
-        let status = response.status();
-        let cause = format!("the server answered {status}");
-        match status {
-            StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE
-                if offset > 0 && !resumed =>
-            {
-                self.open(what, url, 0)
+        let response = request.send().map_err(Failure::Transfer)?;
+        let (status, address) = (response.status, redact(url));
+        let (start, size) = match (status.as_u16(), extent(&response)) {
+            (200 | 203, _) => {
+                (0, response.header(CONTENT_LENGTH).and_then(|size| size.parse().ok()))
             }
-            StatusCode::NOT_FOUND | StatusCode::GONE => {
-                Err(Error::NotFound { what: what.to_owned(), address: redact(url) }.into())
+            (206, Some((start, size))) if start == offset => (start, Some(size)),
+            (206 | 416, _) if offset > 0 => return self.open(what, url, 0, None),
+            (404 | 410, _) => return Err(Error::NotFound { what: what.to_owned(), address }.into()),
+            (401 | 403, _) => return Err(Error::Refused { address, status }.into()),
+            _ => {
+                return Err(Error::Network {
+                    address,
+                    cause: format!("the server answered {status}"),
+                }
+                .into());
             }
-            _ if status.is_success() => {
-                let (url, length) = (response.url().clone(), response.content_length());
-                Ok(Body { reader: Box::new(response), url, resumed, length })
-            }
-            _ if status.is_server_error()
-                || matches!(
-                    status,
-                    StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT
-                ) =>
-            {
-                let pause = header(RETRY_AFTER)
-                    .and_then(|seconds| seconds.parse().ok())
-                    .map(Duration::from_secs);
-                Err(Failure::Passing { cause, pause })
-            }
-            _ => Err(refused(cause)),
-        }
-    }
-
-    fn client(&self) -> Result<&Client, String> {
-        let build = || {
-            let builder =
-                Client::builder().user_agent(concat!("bundle/", env!("CARGO_PKG_VERSION")));
-            builder.timeout(stall_limit()?).build().map_err(|error| format!("{error:?}"))
         };
-        self.client.get_or_init(build).as_ref().map_err(String::clone)
+        let stamp = response.header(ETAG).or(response.header(LAST_MODIFIED)).map(str::to_owned);
+        let edition = Edition { size, stamp };
+        let differs = |earlier: &Edition| {
+            earlier.stamp != edition.stamp || earlier.size.is_some_and(|was| Some(was) != size)
+        };
+        if start > 0 && earlier.is_some_and(differs) {
+            return self.open(what, url, 0, None);
+        }
+        let (url, shows_cuts) = (response.url.clone(), response.shows_cuts);
+        Ok(Body { reader: Box::new(response), url, offset: start, edition, shows_cuts })
     }
 }
 
-/// `attempt` raises its argument as it gets on; a failure that follows progress costs no attempt.
+/// Where a part starts, and the size of the whole file.
+fn extent(response: &Response) -> Option<(u64, u64)> {
+    let (part, size) = response.header(CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
+    Some((part.split_once('-')?.0.parse().ok()?, size.parse().ok()?))
+}
+
+/// A server may send less of a range than was asked for.
+fn require_all(found: u64, expected: Option<u64>) -> Result<(), Failure> {
+    match expected.filter(|expected| found < *expected) {
+        Some(expected) => {
+            Err(Failure::Transfer(passing(format!("it ended after {found} of {expected} bytes"))))
+        }
+        None => Ok(()),
+    }
+}
+
 fn retry<T>(
     url: &Url,
-    mut attempt: impl FnMut(&mut u64) -> Result<T, Failure>,
+    mut attempt: impl FnMut(&mut Attempts) -> Result<T, Failure>,
 ) -> Result<T, Error> {
-    let (mut failures, mut furthest) = (0, 0);
+    let mut attempts = Attempts::patient();
     loop {
-        let before = furthest;
-        let (cause, pause) = match attempt(&mut furthest) {
+        match attempt(&mut attempts) {
             Ok(value) => return Ok(value),
             Err(Failure::Final(error)) => return Err(error),
-            Err(Failure::Passing { cause, pause }) => (cause, pause),
-        };
-        failures = if furthest > before { 1 } else { failures + 1 };
-        if failures == ATTEMPTS {
-            return Err(Error::Network {
-                address: redact(url),
-                cause: format!("{cause} ({ATTEMPTS} attempts)"),
-            });
+            Err(Failure::Transfer(error)) => {
+                (attempts.failed(redact(url), error)).map_err(|error| Error::Network {
+                    address: redact(url),
+                    cause: error.to_string(),
+                })?;
+            }
         }
-        progress::say("Retrying", format_args!("{}: {cause}", redact(url)));
-        std::thread::sleep(pause.unwrap_or(FIRST_PAUSE * (1 << (failures - 1))).min(LONGEST_PAUSE));
     }
 }

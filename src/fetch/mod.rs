@@ -5,10 +5,12 @@ mod archive;
 mod conda;
 pub mod crates;
 pub mod debian;
+mod doubt;
 mod error;
 mod git;
 mod http;
 mod mirror;
+mod noarch;
 mod patch;
 mod patching;
 mod pin;
@@ -27,13 +29,14 @@ pub use archive::Compression;
 use bytesize::ByteSize;
 pub use conda::PREFIX as CONDA_PREFIX;
 pub use error::Error;
-pub use http::{Http, redact, stall_limit};
+pub use http::Http;
 pub use mirror::Mirror;
 pub use pin::Pin;
 pub use rewrite::mirrored;
 pub use source::{Package, PinnedSource};
 use url::Url;
 
+pub use crate::http::redact;
 use crate::progress;
 use crate::recipe::Kind;
 use crate::store::{self, Area, Digest, Store, TreeWriter, remove_all};
@@ -123,7 +126,8 @@ impl<'a> Fetcher<'a> {
             (Kind::Wheel | Kind::Sdist, _) => python::locate(&self.http, pin)?,
             (Kind::Crate, _) => crates::locate(&self.http, &pin.name, &pin.version)?.0,
         };
-        self.http.download(what, &url, partial, Some(pin.size), size_limit(pin))
+        let arrived = self.http.download(what, &url, partial, Some(pin.size), size_limit(pin))?;
+        Ok((arrived.digest, arrived.size))
     }
 
     /// Downloads a file that has no pin yet, and fills in `draft`'s size and digest.
@@ -147,8 +151,14 @@ impl<'a> Fetcher<'a> {
             (draft.version, draft.digest, draft.size) =
                 git::export(self.store, url, &draft.version, &file)?;
         } else {
-            (draft.digest, draft.size) =
+            let arrived =
                 self.http.download(draft.file.as_str(), url, &file, None, store::MAX_BYTES)?;
+            if expected.is_none() && url.scheme() != "file" {
+                let doubt = doubt::doubt(&arrived, &draft.file, &file)?;
+                doubt
+                    .map_or(Ok(()), |cause| Err(Error::Doubtful { address: redact(url), cause }))?;
+            }
+            (draft.digest, draft.size) = (arrived.digest, arrived.size);
         }
         if let Some(expected) = expected.filter(|expected| *expected != draft.digest) {
             return Err(Error::WrongHash {

@@ -6,14 +6,15 @@ use url::Url;
 
 use super::address::{below, python_index};
 use super::archive::unpack_zip;
-use super::http::{Http, redact};
-use super::{Error, Pin};
+use super::{Error, Http, Pin, redact};
 use crate::store::{self, Digest, RelativePath, TreeWriter};
 
 pub struct IndexedFile {
     pub name: String,
     pub url: Url,
     pub digest: Option<Digest>,
+    /// Why its author withdrew it, which may be empty.
+    pub yanked: Option<String>,
 }
 
 /// Every file of a project. HTML is the one form of the index that all mirrors serve.
@@ -41,7 +42,11 @@ pub fn indexed_files(http: &Http, project: &str) -> Result<Vec<IndexedFile>, Err
         }
         let digest =
             url.fragment().and_then(|fragment| fragment.strip_prefix("sha256=")?.parse().ok());
-        Some(IndexedFile { name: anchor.inner_text(dom.parser()).trim().to_owned(), url, digest })
+        let yanked = anchor.attributes().get("data-yanked");
+        let yanked = yanked
+            .map(|reason| reason.map(|text| text.as_utf8_str().into_owned()).unwrap_or_default());
+        let name = anchor.inner_text(dom.parser()).trim().to_owned();
+        Some(IndexedFile { name, url, digest, yanked })
     });
     Ok(files.collect())
 }

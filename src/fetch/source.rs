@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::archive::top_folder;
-use super::{Error, Fetcher, Pin, conda};
+use super::{Error, Fetcher, Pin, conda, git};
 use crate::progress;
 use crate::recipe::{Kind, Located, Name, Recipe, Source};
 use crate::store::{Digest, Entry, Folder, RelativePath, TreeWriter};
@@ -76,7 +76,9 @@ impl Fetcher<'_> {
             return Ok(vec![Package { pin: None, folder, top: RelativePath::root() }]);
         }
         self.unpack_all(source.pins)?;
-        source.pins.iter().map(|pin| self.package(pin)).collect()
+        self.place_for_python(
+            source.pins.iter().map(|pin| self.package(pin)).collect::<Result<_, _>>()?,
+        )
     }
 
     pub fn package<'a>(&self, pin: &'a Pin) -> Result<Package<'a>, Error> {
@@ -146,8 +148,34 @@ impl Fetcher<'_> {
                 .into());
         }
         source.patches.iter().try_for_each(|patch| pinned.apply(patch, &mut writer))?;
+        report_omissions(pinned, writer.folder())?;
         Ok(writer)
     }
+}
+
+/// Says what conda or git would have done to the tree, and is not done.
+fn report_omissions(pinned: &PinnedSource<'_>, tree: &Folder) -> Result<(), Error> {
+    for pin in pinned.pins {
+        let script = format!("bin/.{}-post-link.sh", pin.name);
+        if pin.kind == Kind::Conda && tree.tree.entries.contains_key(script.as_str()) {
+            progress::say(
+                "Skipping",
+                format_args!("{script}: no package's script is run, but a step can run it"),
+            );
+        }
+    }
+    // A forge's archive of a repository has them too.
+    if matches!(pinned.pins.first().map(|pin| pin.kind), Some(Kind::Git | Kind::Url))
+        && let pointers @ [first, ..] = &git::lfs_pointers(tree)?[..]
+    {
+        progress::warn(format_args!(
+            "source `{}` has {} in place of content, the first at `{first}`. \
+             Add what the build needs as a `url` source, and `exclude` the rest",
+            pinned.name,
+            progress::count(pointers.len(), "Git LFS pointer"),
+        ));
+    }
+    Ok(())
 }
 
 /// A solver vouches for conda and Debian packages that overlap. Nothing does for wheels.

@@ -1,7 +1,7 @@
 //! Solves conda match specs against conda-forge.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
+use std::io::{self, Read};
 
 use rattler_conda_types::{Channel, GenericVirtualPackage, PackageName, RepoData, RepoDataRecord};
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
@@ -18,6 +18,9 @@ const VIRTUAL_PACKAGES: [(&str, &str, &str); 4] = [
     ("__archspec", "1", "x86_64"),
 ];
 
+/// Of one platform's index, packed or not. conda-forge's is some hundreds of MB, and grows.
+const MAX_INDEX_BYTES: u64 = 2 << 30;
+
 /// The channel's records, by package name.
 pub struct Index(HashMap<String, Vec<RepoDataRecord>>);
 
@@ -27,13 +30,17 @@ impl Index {
         let mut by_name: HashMap<String, Vec<RepoDataRecord>> = HashMap::new();
         for subdir in [PLATFORM, "noarch"] {
             let get = |name: &str| {
-                http.get("conda-forge's index", &address::below(&base, &format!("{subdir}/{name}")))
+                let url = address::below(&base, &format!("{subdir}/{name}"));
+                http.get_up_to("conda-forge's index", &url, MAX_INDEX_BYTES)
             };
             let (compression, (bytes, url)) = match get("repodata.json.zst") {
-                Err(fetch::Error::NotFound { .. }) => (Compression::None, get("repodata.json")?),
+                // A mirror in S3 answers 403 for a file that it lacks.
+                Err(fetch::Error::NotFound { .. } | fetch::Error::Refused { .. }) => {
+                    (Compression::None, get("repodata.json")?)
+                }
                 compressed => (Compression::Zstd, compressed?),
             };
-            let data: RepoData = (compression.decoder(&bytes[..]).and_then(io::read_to_string))
+            let data: RepoData = (compression.decoder(&bytes[..]).and_then(read_index))
                 .and_then(|json| Ok(serde_json::from_str(&json)?))
                 .map_err(|error| fetch::Error::Network {
                     address: fetch::redact(&url),
@@ -116,6 +123,15 @@ impl Index {
         }
         records
     }
+}
+
+fn read_index(json: impl Read) -> io::Result<String> {
+    let text = io::read_to_string(json.take(MAX_INDEX_BYTES + 1))?;
+    if text.len() as u64 > MAX_INDEX_BYTES {
+        let limit = MAX_INDEX_BYTES >> 30;
+        return Err(io::Error::other(format!("the index is over the limit of {limit} GiB")));
+    }
+    Ok(text)
 }
 
 fn file_of(record: &RepoDataRecord) -> String {

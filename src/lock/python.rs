@@ -1,11 +1,17 @@
 //! Picks the one file of a Python release that fits the platform.
 
+use std::cmp::Reverse;
+
 use pep440_rs::Version;
 
 use super::Error;
 use crate::fetch::python::{IndexedFile, indexed_files};
 use crate::fetch::{Http, Package};
+use crate::progress;
 use crate::recipe::{Kind, PythonSpec, list};
+
+/// The minor version of the glibc that packages are chosen for.
+const GLIBC: u32 = 28;
 
 pub fn choose(http: &Http, kind: Kind, spec: &PythonSpec) -> Result<IndexedFile, Error> {
     let wanted = spec.version.as_str().parse::<Version>().ok();
@@ -13,8 +19,10 @@ pub fn choose(http: &Http, kind: Kind, spec: &PythonSpec) -> Result<IndexedFile,
     let (mut fitting, others): (Vec<_>, Vec<_>) = (files.into_iter())
         .filter_map(|file| Some((release(&file.name, kind)?, file)))
         .partition(|(version, _)| Some(version) == wanted.as_ref());
-    fitting.sort_by_cached_key(|(_, file)| (!file.name.contains("-none-"), file.name.clone()));
-    fitting.into_iter().map(|(_, file)| file).next().ok_or_else(|| {
+    fitting.sort_by_cached_key(|(_, file)| {
+        (file.yanked.is_some(), rank(&file.name), file.name.clone())
+    });
+    fitting.into_iter().map(|(_, file)| file).next().inspect(report).ok_or_else(|| {
         let versions: std::collections::BTreeSet<Version> =
             others.into_iter().map(|(version, _)| version).collect();
         let cause = format!(
@@ -23,6 +31,51 @@ pub fn choose(http: &Http, kind: Kind, spec: &PythonSpec) -> Result<IndexedFile,
         );
         Error::Unsolvable { request: spec.to_string(), cause }
     })
+}
+
+/// As for pip, an exact version gets a yanked file if it has no other.
+fn report(IndexedFile { name, yanked, .. }: &IndexedFile) {
+    if let Some(reason) = yanked {
+        let reason = if reason.is_empty() { "no reason is given" } else { reason };
+        progress::warn(format_args!("{name} was yanked by its author: {reason}"));
+    }
+}
+
+/// Lowest first, in pip's order: the most specific platform, then the latest build. A recipe
+/// names no Python, so a wheel for just one comes last.
+fn rank(file: &str) -> Option<impl Ord + use<>> {
+    let fields: Vec<&str> = file.strip_suffix(".whl")?.split('-').collect();
+    let [_, _, build @ .., python, abi, platforms] = &fields[..] else { return None };
+    let fit = |platform: &str| match glibc_of(platform) {
+        Some(minor) if minor <= GLIBC => (0, GLIBC - minor),
+        _ if platform == "linux_x86_64" => (1, 0),
+        Some(minor) => (3, minor),
+        None => (2, 0),
+    };
+    let platforms = platforms.split('.').filter(|platform| runs_here(platform));
+    let build = build
+        .first()
+        .and_then(|tag| tag.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok());
+    Some((
+        *python == "py2",
+        !["none", "abi3"].contains(abi),
+        platforms.map(fit).min(),
+        Reverse(build),
+    ))
+}
+
+/// The minor version of glibc 2 that a `manylinux` tag needs.
+fn glibc_of(platform: &str) -> Option<u32> {
+    match platform.strip_prefix("manylinux")?.strip_suffix("_x86_64")? {
+        "1" => Some(5),
+        "2010" => Some(12),
+        "2014" => Some(17),
+        version => version.strip_prefix("_2_")?.parse().ok(),
+    }
+}
+
+fn runs_here(platform: &str) -> bool {
+    ["any", "linux_x86_64"].contains(&platform) || glibc_of(platform).is_some()
 }
 
 /// The version in a file's name, if the file is of this kind and runs on the platform.
@@ -37,12 +90,7 @@ fn release(file: &str, kind: Kind) -> Option<Version> {
             .ok();
     }
     let fields: Vec<&str> = file.strip_suffix(".whl")?.split('-').collect();
-    let fits = |tag: &str| {
-        tag == "any"
-            || (tag.ends_with("_x86_64")
-                && (tag.starts_with("manylinux") || tag.starts_with("linux")))
-    };
-    fields.last()?.split('.').any(fits).then_some(fields.get(1)?)?.parse().ok()
+    fields.last()?.split('.').any(runs_here).then_some(fields.get(1)?)?.parse().ok()
 }
 
 /// The licence that a wheel's or an sdist's metadata names.

@@ -60,9 +60,13 @@ impl Recipe {
         validate::validate(&definition, &documents)?;
         let scripts = definition.step.values().map(|step| step.script.clone());
         let mut texts = BTreeMap::new();
-        for file in scripts.chain(definition.source.values().flat_map(Source::patch_files)) {
+        let patches = definition.source.values().flat_map(Source::patch_files);
+        for (file, is_patch) in
+            scripts.map(|file| (file, false)).chain(patches.map(|file| (file, true)))
+        {
             let place = documents.locate(&file);
-            let text = place.read_text().map_err(|error| documents.blame(&file, error))?;
+            let text = if is_patch { place.read_patch() } else { place.read_text() };
+            let text = text.map_err(|error| documents.blame(&file, error))?;
             texts.insert(place, text);
         }
         let local_trees = (definition.source.iter())

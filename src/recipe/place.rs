@@ -92,6 +92,11 @@ impl Place {
         read_text(self, MAX_TEXT_BYTES)
     }
 
+    pub fn read_patch(&self) -> Result<String, Error> {
+        text::decode_patch(&read(self, MAX_TEXT_BYTES)?)
+            .map_err(|_| Error::NotText(self.to_string()))
+    }
+
     /// Lists a folder, leaving out git's own files, which differ between checkouts.
     pub fn scan(&self) -> Result<Tree, store::Error> {
         match self {
@@ -126,12 +131,16 @@ impl Place {
 }
 
 pub fn read_text(place: &Place, limit: u64) -> Result<String, Error> {
+    text::decode(&read(place, limit)?).map_err(|_| Error::NotText(place.to_string()))
+}
+
+fn read(place: &Place, limit: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     place.open()?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(Error::TooLarge { file: place.to_string(), limit });
     }
-    text::decode(&bytes).map_err(|_| Error::NotText(place.to_string()))
+    Ok(bytes)
 }
 
 impl fmt::Display for Place {

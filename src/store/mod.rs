@@ -12,6 +12,7 @@ pub mod inventory;
 mod output;
 mod owner;
 mod path;
+mod pax_sparse;
 mod root;
 mod scratch;
 mod seal;

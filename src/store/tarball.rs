@@ -9,7 +9,9 @@ use tar::{EntryType, Header};
 
 use super::sparse::without_holes;
 use super::tree::{is_executable, link_text};
-use super::{Budget, Checked, Entry, Error, FIXED_TIME, Folder, RelativePath, TreeWriter};
+use super::{
+    Budget, Checked, Entry, Error, FIXED_TIME, Folder, RelativePath, TreeWriter, pax_sparse,
+};
 
 /// The tar library holds an entry's names and attributes in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -131,12 +133,20 @@ pub fn read_tar<E: From<Error>>(
             continue;
         }
         allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
-        let (path, member) = describe(&mut entry)?;
-        budget.add_entry(&path)?;
-        if let Member::Link { target } = &member {
-            budget.add_text(target.len())?;
+        if let Some((path, size)) = pax_sparse::stated(&mut entry)? {
+            budget.add_content(size)?;
+            budget.add_entry(&path)?;
+            let executable = is_executable(entry.header().mode().map_err(Error::from)?);
+            let content = &mut pax_sparse::Expanded::new(&mut entry, size).map_err(Error::from)?;
+            visit(path, Member::File { content, size, executable })?;
+        } else {
+            let (path, member) = describe(&mut entry)?;
+            budget.add_entry(&path)?;
+            if let Member::Link { target } = &member {
+                budget.add_text(target.len())?;
+            }
+            visit(path, member)?;
         }
-        visit(path, member)?;
         io::copy(&mut entry, &mut io::sink()).map_err(Error::from)?;
         allowance.set(MAX_HEADER_BYTES);
     }

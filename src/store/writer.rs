@@ -147,6 +147,19 @@ impl TreeWriter {
         self.make_room(path).map(drop)
     }
 
+    /// Removes `folder` and those above it, as far as they hold nothing.
+    pub fn remove_empty_folders(&mut self, mut folder: RelativePath) -> Result<(), Error> {
+        let tree = &mut self.folder.tree;
+        while tree.entries.get(&folder) == Some(&Entry::Directory)
+            && tree.below(&folder).next().is_none()
+        {
+            fs_err::remove_dir(self.folder.root.join(&folder))?;
+            tree.entries.remove(&folder);
+            folder = folder.parent();
+        }
+        Ok(())
+    }
+
     pub fn finish(self) -> (Scratch, Tree) {
         (self.scratch, self.folder.tree)
     }

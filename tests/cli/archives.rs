@@ -30,7 +30,7 @@ pub fn fetch_file(workspace: &Workspace, file: &str, more_keys: &str) -> Run {
     workspace.bundle(["fetch", ".", "--json"])
 }
 
-fn tree_of(fetched: Run) -> String {
+pub fn tree_of(fetched: Run) -> String {
     fetched.succeeds().json()["sources"]["input"].as_str().unwrap().to_owned()
 }
 
@@ -75,11 +75,18 @@ fn every_format_gives_the_same_golden_tree_and_a_cut_one_an_error() {
     workspace.shell(
         "python3 -c \"import shutil
 for format in 'tar', 'gztar', 'bztar', 'xztar', 'zip': shutil.make_archive('top', format, '.', 'top-1.0')\"
-        zstd -q top.tar; cp top.tar.gz TOP.TGZ",
+        zstd -q top.tar; cp top.tar.gz TOP.TGZ; cp top.tar.xz top.txz",
     );
-    for file in
-        ["top.tar", "top.tar.gz", "TOP.TGZ", "top.tar.bz2", "top.tar.xz", "top.tar.zst", "top.zip"]
-    {
+    for file in [
+        "top.tar",
+        "top.tar.gz",
+        "TOP.TGZ",
+        "top.tar.bz2",
+        "top.tar.xz",
+        "top.txz",
+        "top.tar.zst",
+        "top.zip",
+    ] {
         let tree = tree_of(fetch_file(&workspace, file, ""));
         assert_eq!(
             tree.rsplit('/').next().unwrap(),
@@ -91,6 +98,43 @@ for format in 'tar', 'gztar', 'bztar', 'xztar', 'zip': shutil.make_archive('top'
             .says(&format!("cannot unpack {file}"))
             .says("help:");
     }
+}
+
+#[test]
+fn an_archive_is_told_by_its_bytes_unless_its_ending_is_another_formats() {
+    let workspace = Workspace::new();
+    workspace.write("top/file", "text");
+    workspace.write("__MACOSX/top/._file", "fork");
+    workspace.shell(
+        "tar -czf download top; tar -cJf misnamed.tar.gz top; tar -cf plain.tgz top
+        python3 -m zipfile -c v1.2 top; python3 -m zipfile -c mac.zip top __MACOSX; cp v1.2 top.jar",
+    );
+    for file in ["download", "misnamed.tar.gz", "plain.tgz", "v1.2", "mac.zip"] {
+        assert_eq!(workspace.read(tree_of(fetch_file(&workspace, file, "")) + "/file"), "text");
+    }
+    let tree = tree_of(fetch_file(&workspace, "top.jar", "").says("stays one file"));
+    assert!(workspace.path(tree).join("top.jar").is_file());
+}
+
+#[test]
+fn sparse_files_are_read_as_tar_does_and_backslashes_as_unzip_does() {
+    let workspace = Workspace::new();
+    workspace.shell(
+        r#"mkdir top; truncate -s 3M top/holes top/nothing; echo after >top/plain
+        for block in $(seq 1 5 400); do echo data | dd of=top/holes bs=4K seek=$block conv=notrunc status=none; done
+        tar --format=pax -Scf pax.tar top; tar --format=gnu -Scf gnu.tar top
+        tar --format=pax --sparse-version=0.1 -Scf old.tar top; grep -q GNUSparseFile pax.tar
+        python3 -c "import zipfile
+with zipfile.ZipFile('windows.zip', 'w') as zip:
+    for name, text in ('top/', ''), ('top/a/b', 'text'):
+        member = zipfile.ZipInfo(name.replace('/', chr(92))); member.create_system = 0
+        zip.writestr(member, text)""#,
+    );
+    for file in ["pax.tar", "gnu.tar"] {
+        workspace.shell(&format!("diff -r top '{}'", tree_of(fetch_file(&workspace, file, ""))));
+    }
+    fetch_file(&workspace, "old.tar", "").exits(1).says("sparse file");
+    assert_eq!(workspace.read(tree_of(fetch_file(&workspace, "windows.zip", "")) + "/a/b"), "text");
 }
 
 #[test]

@@ -6,14 +6,20 @@ use serde_json::json;
 
 use crate::harness::{Runs, Workspace, tools};
 
-/// Judged by the schemas that CycloneDX's own Python library ships.
+/// Judged by the schemas that CycloneDX's own Python library ships, and by its SPDX parser.
 pub fn assert_valid_sbom(file: &Path) {
     let script = "
-import sys
+import json, sys
+from cyclonedx.spdx import is_expression
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 validate, text = JsonStrictValidator(SchemaVersion.V1_6).validate_str, open(sys.argv[1]).read()
 assert validate(text.replace('SHA-256', 'SHA-2')), 'the validator accepts anything'
+document = json.loads(text)
+for component in [document['metadata']['component'], *document['components']]:
+    for stated in component.get('licenses', []):
+        expression = stated.get('expression', 'MIT')
+        assert is_expression(expression) or expression.startswith('LicenseRef-'), expression
 sys.exit(validate(text))";
     tools::python("python").args(["-c", script]).arg(file).run().succeeds();
 }
@@ -39,6 +45,42 @@ fn inspect_shows_files_origins_licences_and_host_needs() {
     assert_eq!(manifest["host"]["libraries"], json!(["ld-linux-x86-64.so.2", "libc.so.6"]));
     assert!(workspace.read("tree/licenses/libzlib/LICENSE").contains("Mark Adler"));
     assert_valid_sbom(&workspace.path("tree/.bundle/sbom.cdx.json"));
+}
+
+#[test]
+fn a_licence_is_an_expression_only_if_it_is_valid_spdx() {
+    let workspace = Workspace::new();
+    workspace.write("files/text", "text");
+    let cases = [
+        ("MIT AND (Apache-2.0 WITH LLVM-exception OR GPL-2.0)", "/expression"),
+        ("LicenseRef-Own", "/expression"),
+        ("BSD", "/license/name"),
+        ("MIT/Apache-2.0", "/license/name"),
+        ("MIT or Apache-2.0", "/license/name"),
+        ("LGPL-2.0-or-later WITH exceptions", "/license/name"),
+    ];
+    let sources = cases.iter().enumerate().map(|(index, (stated, _))| {
+        format!("source.s{index} = {{ path = 'files', license = '{stated}' }}\noutput.all.files.s{index} = 's{index}:.'")
+    });
+    let sources = sources.collect::<Vec<_>>().join("\n");
+    workspace.write("recipe.toml", format!("schema = 1\nname = 'many'\nversion = '1'\n{sources}"));
+    let file = workspace.unpack(&workspace.build(&["."]), "tree").join(".bundle/sbom.cdx.json");
+    let sbom: serde_json::Value = serde_json::from_str(&workspace.read(&file)).unwrap();
+    for (index, (stated, field)) in cases.into_iter().enumerate() {
+        assert_eq!(sbom["components"][index]["licenses"][0].pointer(field), Some(&json!(stated)));
+    }
+    assert_valid_sbom(&file);
+}
+
+#[test]
+fn a_debian_package_is_named_with_its_suite_and_its_source() {
+    let workspace = Workspace::shared();
+    workspace.copying_recipe("debs = ['libmd0']\nsuite = 'bookworm'\nsubdir = 'usr/share'");
+    workspace.bundle(["lock"]).succeeds();
+    let file = workspace.unpack(&workspace.build(&["."]), "tree").join(".bundle/sbom.cdx.json");
+    let sbom = workspace.read(&file);
+    assert!(sbom.contains("?arch=amd64&distro=bookworm&upstream=libmd\""), "{sbom}");
+    assert_valid_sbom(&file);
 }
 
 #[test]

@@ -1,40 +1,50 @@
 //! A cache in S3-compatible storage, laid out as a cache's folder is.
 
+mod process;
 mod settings;
+mod transport;
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use bytes::Bytes;
+use futures_executor::{block_on, block_on_stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path as ObjectPath;
 use object_store::{
     ClientOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig,
 };
+use transport::Transport;
 
 use super::Blob;
-use super::backend::{Backend, IfPresent, Record, blob_path, read_record};
-use super::blocking::{Blocking, root_cause};
+use super::backend::{Backend, IfPresent, Record, Unlisted, blob_path, read_record};
+use crate::fetch::in_parallel;
+use crate::http::root_cause;
 use crate::store::Digest;
 
 /// S3 takes 10,000 parts, which at this size is more than the store's largest file.
 const PART_BYTES: u64 = 8 << 20;
 const PARALLEL_PARTS: usize = 2;
+const LOGINS: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
 
 pub struct Bucket {
     client: AmazonS3,
     prefix: String,
-    blocking: Blocking,
+    unlisted: Unlisted,
 }
 
 impl Bucket {
-    pub fn new(bucket: &str, prefix: &str) -> io::Result<Self> {
-        // Plain HTTP happens only if the user's endpoint says so. `Blocking` keeps the time.
-        let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
+    pub fn new(bucket: &str, prefix: &str, unlisted: Unlisted) -> io::Result<Self> {
+        // Plain HTTP happens only if the user's endpoint says so. The transport does the retries.
         let mut builder = AmazonS3Builder::new()
-            .with_client_options(options)
-            .with_retry(RetryConfig { max_retries: 1, ..RetryConfig::default() });
-        for (name, value) in settings::from_environment() {
+            .with_client_options(ClientOptions::new().with_allow_http(true))
+            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
+        let (settings, program) = settings::from_environment();
+        if let Some(program) = program {
+            builder = builder.with_credentials(Arc::new(process::Credentials::new(program)));
+        }
+        for (name, value) in settings {
             let Ok(key) = name.parse() else { continue };
             let is_endpoint =
                 matches!(key, AmazonS3ConfigKey::Endpoint | AmazonS3ConfigKey::S3Endpoint);
@@ -46,48 +56,66 @@ impl Bucket {
             }
             builder = builder.with_config(key, value);
         }
-        let client =
-            builder.with_bucket_name(bucket).build().map_err(|error| root_cause(&error))?;
-        Ok(Self { client, prefix: prefix.to_owned(), blocking: Blocking::new()? })
+        let region = builder.get_config_value(&AmazonS3ConfigKey::Region);
+        let region = region.or_else(|| builder.get_config_value(&AmazonS3ConfigKey::DefaultRegion));
+        let builder = builder.with_http_connector(Transport { region }).with_bucket_name(bucket);
+        let client = builder.build().map_err(|error| io::Error::other(root_cause(&error)))?;
+        Ok(Self { client, prefix: prefix.to_owned(), unlisted })
     }
 
     fn place(&self, path: &str) -> ObjectPath {
         format!("{}/{path}", self.prefix).into()
     }
 
-    fn call<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
-        self.blocking.wait(request)?.map_err(|error| explain(&error))
-    }
-
-    fn look<T>(
-        &self,
-        request: impl Future<Output = object_store::Result<T>>,
-    ) -> io::Result<Option<T>> {
-        match self.call(request) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            answer => answer.map(Some),
-        }
-    }
-
     fn get(&self, path: &str) -> io::Result<Option<Box<dyn Read>>> {
-        let answer = self.look(self.client.get(&self.place(path)))?;
-        Ok(answer.map(|object| self.blocking.reader(object.into_stream())))
-    }
-
-    fn send_parts(&self, upload: &mut dyn MultipartUpload, file: &fs_err::File) -> io::Result<()> {
-        loop {
-            let mut parts = Vec::new();
-            for _ in 0..PARALLEL_PARTS {
-                let part = next_part(file)?;
-                if part.content_length() > 0 {
-                    parts.push(upload.put_part(part));
-                }
+        match block_on(self.client.get(&self.place(path))) {
+            Ok(object) => {
+                let chunks = block_on_stream(object.into_stream());
+                Ok(Some(Box::new(Download { chunks, chunk: Cursor::default() })))
             }
-            if parts.is_empty() {
-                return self.call(upload.complete()).map(drop);
+            // A wrong or expired login has a code of its own.
+            Err(error) if code_of(&error).as_deref() == Some("AccessDenied") => {
+                Ok(self.unlisted.missing(&format!("{LOGINS}; with s3:ListBucket it answers 404")))
             }
-            self.call(try_join_all(parts))?;
+            Err(error) => Some(explain(&error))
+                .filter(|error| error.kind() != ErrorKind::NotFound)
+                .map_or(Ok(None), Err),
         }
+    }
+}
+
+struct Download<I> {
+    chunks: I,
+    chunk: Cursor<Bytes>,
+}
+
+impl<I: Iterator<Item = object_store::Result<Bytes>>> Read for Download<I> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.position() == self.chunk.get_ref().len() as u64 {
+            let Some(chunk) = self.chunks.next() else { break };
+            self.chunk = Cursor::new(chunk.map_err(|error| explain(&error))?);
+        }
+        self.chunk.read(buffer)
+    }
+}
+
+fn call<T>(request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+    block_on(request).map_err(|error| explain(&error))
+}
+
+fn send_parts(upload: &mut dyn MultipartUpload, file: &fs_err::File) -> io::Result<()> {
+    loop {
+        let mut parts = Vec::new();
+        for _ in 0..PARALLEL_PARTS {
+            let part = next_part(file)?;
+            if part.content_length() > 0 {
+                parts.push(upload.put_part(part));
+            }
+        }
+        if parts.is_empty() {
+            return call(upload.complete()).map(drop);
+        }
+        in_parallel(parts, call)?;
     }
 }
 
@@ -101,12 +129,19 @@ fn next_part(file: &fs_err::File) -> io::Result<PutPayload> {
     Ok(part.into())
 }
 
+fn code_of(error: &object_store::Error) -> Option<String> {
+    Some(root_cause(error).split_once("<Code>")?.1.split_once("</Code>")?.0.to_owned())
+}
+
 /// A server's error page may quote the request's key and token, so only its code is shown.
 fn explain(error: &object_store::Error) -> io::Error {
     use object_store::Error;
-    let cause = root_cause(error).to_string();
-    let code = cause.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
-    let code = code.map(|(code, _)| code);
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
+    if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        return io::Error::new(ours.kind(), ours.to_string());
+    }
+    let (cause, code) = (root_cause(error), code_of(error));
+    let code = code.as_deref();
     let (kind, message) = match (error, code) {
         (_, Some("NoSuchBucket")) => {
             (ErrorKind::InvalidInput, "there is no such bucket".to_owned())
@@ -120,10 +155,7 @@ fn explain(error: &object_store::Error) -> io::Error {
         }
         (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) => (
             ErrorKind::PermissionDenied,
-            format!(
-                "the server refused access ({}); check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
-                code.unwrap_or("403")
-            ),
+            format!("the server refused access ({}); {LOGINS}", code.unwrap_or("403")),
         ),
         (_, Some(code)) => (ErrorKind::Other, format!("the server answered {code}")),
         (_, None) => (ErrorKind::Other, cause.lines().next().unwrap_or_default().to_owned()),
@@ -141,19 +173,26 @@ impl Backend for Bucket {
     }
 
     fn has(&self, blob: Blob) -> io::Result<bool> {
-        let found = self.look(self.client.head(&self.place(&blob_path(blob.digest))))?;
-        Ok(found.is_some_and(|object| object.size == blob.size))
+        match call(self.client.head(&self.place(&blob_path(blob.digest)))) {
+            // A 403 here has no code. If it is a refusal, the upload that follows will say so.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+            {
+                Ok(false)
+            }
+            found => Ok(found?.size == blob.size),
+        }
     }
 
     fn upload(&self, blob: Blob, file: &Path) -> io::Result<()> {
         let (place, file) = (self.place(&blob_path(blob.digest)), fs_err::File::open(file)?);
         if blob.size <= PART_BYTES {
-            return self.call(self.client.put(&place, next_part(&file)?)).map(drop);
+            return call(self.client.put(&place, next_part(&file)?)).map(drop);
         }
-        let mut upload = self.call(self.client.put_multipart(&place))?;
-        self.send_parts(upload.as_mut(), &file).inspect_err(|_| {
+        let mut upload = call(self.client.put_multipart(&place))?;
+        send_parts(upload.as_mut(), &file).inspect_err(|_| {
             // The parts would be billed for. The first error is the one to report.
-            let _ = self.call(upload.abort());
+            let _ = call(upload.abort());
         })
     }
 
@@ -166,7 +205,7 @@ impl Backend for Bucket {
     ) -> io::Result<()> {
         let place = self.place(&record.path());
         let put = |mode: PutMode| {
-            self.call(self.client.put_opts(&place, text.to_owned().into(), mode.into())).map(drop)
+            call(self.client.put_opts(&place, text.to_owned().into(), mode.into())).map(drop)
         };
         if if_present == IfPresent::Replace {
             return put(PutMode::Overwrite);

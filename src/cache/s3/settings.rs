@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use crate::text;
 
+/// A program and its arguments, which print credentials as a `credential_process` does.
+pub type Program = Vec<String>;
+
 /// By the lower-case name of the variable.
 pub type Settings = BTreeMap<String, String>;
 
@@ -19,7 +22,10 @@ const CREDENTIAL_SOURCES: [&[&str]; 5] = [
     &["aws_container_credentials_full_uri", "aws_container_authorization_token_file"],
 ];
 
-pub fn from_environment() -> Settings {
+/// A profile with one of these has a login that only AWS's own program can turn into keys.
+const DELEGATED: [&str; 4] = ["login_session", "role_arn", "sso_session", "sso_start_url"];
+
+pub fn from_environment() -> (Settings, Option<Program>) {
     let variables = std::env::vars_os().filter_map(|(name, value)| {
         Some((name.to_str()?.to_ascii_lowercase(), value.to_str()?.trim().to_owned()))
     });
@@ -37,11 +43,11 @@ pub fn from_environment() -> Settings {
 }
 
 /// Variables come before the profile, and credentials are never put together from both.
-fn combine(mut settings: Settings, credentials: &str, config: &str) -> Settings {
-    let name = settings.get("aws_profile").map_or("default", String::as_str);
-    let mut profile = section(config, name);
+fn combine(mut settings: Settings, credentials: &str, config: &str) -> (Settings, Option<Program>) {
+    let name = settings.get("aws_profile").map_or("default", String::as_str).to_owned();
+    let mut profile = section(config, &name);
     profile.extend(section(config, &format!("profile {name}")));
-    profile.extend(section(credentials, name));
+    profile.extend(section(credentials, &name));
     for (from, to) in [("region", "aws_default_region"), ("endpoint_url", "aws_endpoint_url")] {
         if let Some(value) = profile.remove(from) {
             settings.entry(to.to_owned()).or_insert(value);
@@ -51,14 +57,24 @@ fn combine(mut settings: Settings, credentials: &str, config: &str) -> Settings 
         let login = [KEY_ID, SECRET, "aws_session_token"];
         settings.extend(login.into_iter().filter_map(|name| profile.remove_entry(name)));
     }
+    let program = if has_credentials(&settings) { None } else { program_of(&profile, &name) };
     let asks_instance = (settings.get("aws_ec2_metadata_disabled"))
         .is_some_and(|value| value.eq_ignore_ascii_case("false"));
-    if !has_credentials(&settings) && !asks_instance {
+    if !has_credentials(&settings) && program.is_none() && !asks_instance {
         // With a key, even one that is never sent, the library looks for no other.
         let unsigned = [("aws_skip_signature", "true"), (KEY_ID, "none"), (SECRET, "none")];
         settings.extend(unsigned.map(|(name, value)| (name.to_owned(), value.to_owned())));
     }
-    settings
+    (settings, program)
+}
+
+fn program_of(profile: &Settings, name: &str) -> Option<Program> {
+    let words = if DELEGATED.iter().any(|key| profile.contains_key(*key)) {
+        vec!["aws", "configure", "export-credentials", "--format", "process", "--profile", name]
+    } else {
+        vec!["sh", "-c", profile.get("credential_process")?]
+    };
+    Some(words.into_iter().map(str::to_owned).collect())
 }
 
 fn has_credentials(settings: &Settings) -> bool {
@@ -66,7 +82,10 @@ fn has_credentials(settings: &Settings) -> bool {
 }
 
 fn section(file: &str, name: &str) -> Settings {
-    let file = ini::Ini::load_from_str_noescape(file).unwrap_or_default();
+    // Quotes stay, since a `credential_process` is a command line.
+    let options =
+        ini::ParseOption { enabled_quote: false, enabled_escape: false, ..Default::default() };
+    let file = ini::Ini::load_from_str_opt(file, options).unwrap_or_default();
     let pairs = file.section(Some(name)).into_iter().flat_map(ini::Properties::iter);
     pairs.map(|(name, value)| (name.to_ascii_lowercase(), value.to_owned())).collect()
 }
@@ -80,7 +99,7 @@ mod tests {
 
     fn with(variables: &[(&str, &str)]) -> Settings {
         let variables = variables.iter().map(|(name, value)| ((*name).into(), (*value).into()));
-        combine(variables.collect(), CREDENTIALS, "[profile ci]\nregion = north\n")
+        combine(variables.collect(), CREDENTIALS, "[profile ci]\nregion = north\n").0
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::cli::report::{Outcome, Report, Usage, file_error, size};
 use crate::cli::selection::Selection;
 use crate::deploy::image::{self, BaseSource, DriverPackage};
 use crate::recipe::Place;
-use crate::store::Digest;
+use crate::store::{Digest, require_replaceable};
 
 const DEFAULT_OUTPUT: &str = "full";
 
@@ -76,6 +76,9 @@ impl Arguments {
     pub fn run(mut self, context: &Context) -> Outcome {
         if self.push.is_some() && context.offline {
             return Err(Usage::new("--push needs the network", "leave out --offline").into());
+        }
+        if let Some(path) = &self.out {
+            require_replaceable(path, image::Image::wrote)?;
         }
         let (store, caches) = (context.store()?, self.caches.open(context, None)?);
         let builder = context.builder(&store).with_caches(&caches);

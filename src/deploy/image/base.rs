@@ -14,14 +14,12 @@ use super::files::Files;
 use super::layer::{Blob, Layer};
 use super::oci::MANIFEST_TYPES;
 use super::unpack::{apply, decompress};
-use crate::cache::registry::Registry;
+use crate::cache::registry::{Access, MAX_JSON_BYTES, Registry};
 use crate::deploy::{Error, Fault};
 use crate::fetch::Fetcher;
-use crate::progress;
 use crate::store::{self, Area, Digest, RelativePath, Scratch, TreeWriter};
+use crate::{http, progress};
 
-/// What registries accept for a manifest.
-const MAX_JSON_BYTES: u64 = 4 << 20;
 const MAX_NESTED_INDEXES: usize = 4;
 
 #[derive(Clone)]
@@ -196,19 +194,18 @@ fn download(
     let scratch = fetcher.store.scratch()?;
     let draft = scratch.path().join("blob");
     let transfer = || {
-        let registry = Registry::new(image)?;
+        let registry = Registry::new(image, Access::Pull)?;
         let content = match size {
             Some(_) => registry.open_blob(digest)?,
-            None => (registry
-                .manifest(&image.clone_with_digest(digest.to_string()), &MANIFEST_TYPES)?)
-            .map(|bytes| Box::new(io::Cursor::new(bytes)) as Box<dyn Read>),
+            None => (registry.manifest(&digest.to_string(), &MANIFEST_TYPES)?)
+                .map(|bytes| Box::new(io::Cursor::new(bytes)) as Box<dyn Read>),
         };
         let content = content.ok_or_else(|| io::Error::other(format!("it has no {digest}")))?;
         let limit = size.unwrap_or(MAX_JSON_BYTES).min(store::MAX_BYTES);
         let mut content = progress::transfer(&digest.short(), size).wrap_read(content.take(limit));
         io::copy(&mut content, &mut fs_err::File::create(&draft)?)
     };
-    transfer().map_err(|error| {
+    http::retry(image.registry(), transfer).map_err(|error| {
         let problem =
             format!("cannot pull from {}/{}: {error}", image.registry(), image.repository());
         Fault::new(problem, "check the name, the digest and the network")

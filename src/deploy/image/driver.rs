@@ -52,16 +52,17 @@ impl DriverPackage {
         let name = Path::new(self.url.path()).file_name().unwrap_or("package".as_ref());
         let file = RelativePath::from_path(name.as_ref()).map_err(store::Error::from)?;
         let draft = Pin {
-            kind: Kind::Deb,
+            kind: Kind::Url,
             name: file.to_string(),
             version: String::new(),
             file,
-            url: None,
+            // As `bundle fetch image` keeps it. A file is known by its bytes alone.
+            url: self.digest.and(Some(self.url.clone())),
             license: None,
             size: 0,
             digest: Digest::of(""),
         };
-        Ok(fetcher.pin(draft, &self.url, self.digest)?)
+        Ok(fetcher.as_debian(fetcher.pin(draft, &self.url, self.digest)?)?)
     }
 }
 
@@ -129,8 +130,9 @@ fn pin_all(fetcher: &Fetcher<'_>, packages: &[DriverPackage]) -> Result<Vec<Pin>
 
 /// The driver is on another host than the registries, which a network may well allow alone.
 fn bring_by_hand(error: Error, packages: &[DriverPackage]) -> Error {
-    use fetch::Error::{Network, NotFound, Offline};
-    let Error::Fetch(Network { .. } | NotFound { .. } | Offline { .. }) = error else {
+    use fetch::Error::{Network, NotFound, Offline, Refused};
+    let Error::Fetch(Network { .. } | NotFound { .. } | Offline { .. } | Refused { .. }) = error
+    else {
         return error;
     };
     let mut remedy = "download these into driver/, and add `--driver driver/*.deb`:".to_owned();

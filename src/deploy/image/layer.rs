@@ -9,7 +9,7 @@ use super::files::Files;
 use crate::progress;
 use crate::store::{self, Digest, Entry, FIXED_TIME, Hashing, RelativePath, Store, TarWriter};
 
-pub const TAR: &str = "application/vnd.oci.image.layer.v1.tar";
+pub const TAR: &str = crate::cache::registry::TAR_TYPE;
 pub const GZIP: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 pub const ZSTD: &str = "application/vnd.oci.image.layer.v1.tar+zstd";
 const GZIP_LEVEL: u32 = 6;

@@ -1,29 +1,29 @@
 //! A finished image, and its two ways out: an archive and a registry.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use oci_client::Reference;
-use oci_client::manifest::{
-    IMAGE_CONFIG_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE,
-    OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
-};
 use serde_json::{Value, json};
 
 use super::NAME;
 use super::files::Files;
 use super::layer::Layer;
-use crate::cache::registry::Registry;
+use crate::cache::Blob;
+use crate::cache::registry::{Access, CONFIG_TYPE, MANIFEST_TYPE, MAX_JSON_BYTES, Registry};
 use crate::deploy::{Error, Fault};
 use crate::progress;
-use crate::store::{BUFFER_SIZE, Digest, Entry, RelativePath, TarWriter, replace_file};
+use crate::store::{
+    self, BUFFER_SIZE, Digest, Entry, Member, RelativePath, TarWriter, read_tar, replace_file,
+};
 
+const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 pub const MANIFEST_TYPES: [&str; 4] = [
-    OCI_IMAGE_MEDIA_TYPE,
-    OCI_IMAGE_INDEX_MEDIA_TYPE,
-    IMAGE_MANIFEST_MEDIA_TYPE,
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE,
+    MANIFEST_TYPE,
+    INDEX_TYPE,
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
 
 pub struct Image {
@@ -40,8 +40,8 @@ impl Image {
             .collect();
         let manifest = json!({
             "schemaVersion": 2,
-            "mediaType": OCI_IMAGE_MEDIA_TYPE,
-            "config": descriptor(IMAGE_CONFIG_MEDIA_TYPE, Digest::of(&config), config.len() as u64),
+            "mediaType": MANIFEST_TYPE,
+            "config": descriptor(CONFIG_TYPE, Digest::of(&config), config.len() as u64),
             "layers": described,
         });
         Self { layers, config, manifest: manifest.to_string() }
@@ -53,8 +53,7 @@ impl Image {
 
     /// An OCI layout in a tar, with the `manifest.json` that Docker's classic image store reads.
     pub fn write(&self, archive: &Path) -> io::Result<()> {
-        let mut manifest =
-            descriptor(OCI_IMAGE_MEDIA_TYPE, self.digest(), self.manifest.len() as u64);
+        let mut manifest = descriptor(MANIFEST_TYPE, self.digest(), self.manifest.len() as u64);
         manifest["platform"] = json!({ "architecture": "amd64", "os": "linux" });
         manifest["annotations"] = json!({
             "io.containerd.image.name": NAME,
@@ -67,7 +66,7 @@ impl Image {
             ("oci-layout", json!({ "imageLayoutVersion": "1.0.0" })),
             (
                 "index.json",
-                json!({ "schemaVersion": 2, "mediaType": OCI_IMAGE_INDEX_MEDIA_TYPE, "manifests": [manifest] }),
+                json!({ "schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": [manifest] }),
             ),
             ("manifest.json", json!([{ "Config": config, "RepoTags": [NAME], "Layers": layers }])),
         ] {
@@ -89,23 +88,45 @@ impl Image {
         })
     }
 
+    /// Whether `archive` is one that [`Self::write`] made, and has had nothing added or changed.
+    pub fn wrote(archive: &Path) -> bool {
+        let mut is_named = false;
+        let is_sound = |path: RelativePath, member: Member<'_>| match (path.as_str(), member) {
+            (_, Member::Directory) | ("oci-layout" | "index.json", _) => Ok(()),
+            ("manifest.json", Member::File { content, .. }) => {
+                let saved: Value =
+                    serde_json::from_reader(content.take(MAX_JSON_BYTES)).unwrap_or_default();
+                is_named = saved[0]["RepoTags"] == json!([NAME]) && saved[1].is_null();
+                Ok(())
+            }
+            (_, Member::File { content, .. }) => {
+                let is_blob = place(Digest::of_reader(content)?.0) == path;
+                is_blob.then_some(()).ok_or_else(|| store::Error::NotOurs(archive.to_owned()))
+            }
+            _ => Err(store::Error::NotOurs(archive.to_owned())),
+        };
+        let file = fs_err::File::open(archive).map(io::BufReader::new);
+        file.is_ok_and(|file| read_tar(file, is_sound).is_ok()) && is_named
+    }
+
     /// Sends only the layers that the registry lacks.
     pub fn push(&self, name: &Reference) -> Result<(), Error> {
         let send = || {
-            let registry = Registry::new(name)?;
+            let registry = Registry::new(name, Access::Push)?;
             let distinct: BTreeMap<_, _> =
                 self.layers.iter().map(|layer| (layer.blob.digest, layer)).collect();
             for Layer { name, blob, .. } in distinct.into_values() {
                 if !registry.has_blob(blob.digest)? {
                     progress::say("Pushing", format_args!("the {name} layer"));
-                    let bar = progress::transfer(name, Some(blob.size));
-                    let content = bar.wrap_read(fs_err::File::open(&blob.path)?);
-                    registry.put_blob(blob.digest, blob.size, content)?;
+                    registry.put_file(
+                        name,
+                        Blob { digest: blob.digest, size: blob.size },
+                        &blob.path,
+                    )?;
                 }
             }
-            let (digest, size) = (Digest::of(&self.config), self.config.len() as u64);
-            registry.put_blob(digest, size, io::Cursor::new(self.config.clone()))?;
-            registry.put_manifest(name, OCI_IMAGE_MEDIA_TYPE, self.manifest.clone().into_bytes())
+            registry.put_text(&self.config)?;
+            registry.put_manifest(name.tag().unwrap_or("latest"), &self.manifest)
         };
         send().map_err(|error: io::Error| {
             let remedy = "check the name and the network; a second push sends only what is missing";

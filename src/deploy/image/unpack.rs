@@ -15,15 +15,12 @@ const OPAQUE_WHITEOUT: &str = ".wh..wh..opq";
 
 /// The media type and the tar, told by the first bytes: `docker save` records no type.
 pub fn decompress(path: &Path) -> io::Result<(&'static str, Box<dyn Read>)> {
-    let (mut file, mut start) = (fs_err::File::open(path)?, Vec::new());
-    file.by_ref().take(4).read_to_end(&mut start)?;
-    file.rewind()?;
-    let (media_type, compression) = match start[..] {
-        [0x1f, 0x8b, ..] => (GZIP, Compression::Gzip),
-        [0x28, 0xb5, 0x2f, 0xfd] => (ZSTD, Compression::Zstd),
+    let (media_type, compression) = match Compression::of_file(path)? {
+        Compression::Gzip => (GZIP, Compression::Gzip),
+        Compression::Zstd => (ZSTD, Compression::Zstd),
         _ => (TAR, Compression::None),
     };
-    Ok((media_type, compression.decoder(file)?))
+    Ok((media_type, compression.decoder(fs_err::File::open(path)?)?))
 }
 
 /// Lays a layer over `image`, and returns the tar's digest. Only shared libraries are written

@@ -8,7 +8,9 @@ mod plan;
 mod proxy;
 mod publishing;
 mod real;
+mod registries;
 mod runner;
+mod s3;
 mod servers;
 mod signing;
 mod store;
@@ -74,6 +76,10 @@ impl Team {
             command.env_remove(name);
         }
         command.env("HOME", self.path("home")).env_remove("DOCKER_CONFIG").env_remove("NETRC");
+        command
+            .env("XDG_RUNTIME_DIR", self.path("run"))
+            .env_remove("XDG_CONFIG_HOME")
+            .env_remove("REGISTRY_AUTH_FILE");
         command.env("BUNDLE_STORE", self.store_of(machine)).env("BUNDLE_CONDA_CHANNEL", NOWHERE);
         command.envs(self.variables.iter().cloned());
         command

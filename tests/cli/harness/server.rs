@@ -1,14 +1,26 @@
 //! An HTTP server on loopback that misbehaves as a test tells it to.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub method: String,
     pub path: String,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
     /// Where its `Range` starts.
     pub from: Option<usize>,
+}
+
+impl Request {
+    /// Empty if it was not sent.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
+    }
 }
 
 pub enum Answer {
@@ -21,6 +33,10 @@ pub enum Answer {
     Stall(Vec<u8>, usize),
     /// A status line's end, with any headers after it.
     Status(String),
+    /// The same, with a body.
+    Page(String, Vec<u8>),
+    /// The same, with no length added: the body ends where the connection does.
+    Unmeasured(String, Vec<u8>),
 }
 
 pub struct Server {
@@ -53,12 +69,18 @@ impl Server {
 }
 
 fn read_request(stream: &TcpStream) -> Option<Request> {
-    let lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let mut reader = BufReader::new(stream);
+    let lines = reader.by_ref().lines().map_while(Result::ok);
     let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let from = head.iter().find_map(|line| {
-        line.to_lowercase().strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
-    });
-    Some(Request { path: head.first()?.split(' ').nth(1)?.to_owned(), from })
+    let fields = head.iter().filter_map(|line| line.split_once(": "));
+    let headers: BTreeMap<_, _> =
+        fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+    let from = (headers.get("range"))
+        .and_then(|range| range.strip_prefix("bytes=")?.trim_end_matches('-').parse().ok());
+    let mut body = vec![0; headers.get("content-length").map_or(0, |size| size.parse().unwrap())];
+    reader.read_exact(&mut body).ok()?;
+    let mut words = head.first()?.split(' ').map(str::to_owned);
+    Some(Request { method: words.next()?, path: words.next()?, headers, body, from })
 }
 
 fn send(mut stream: TcpStream, from: Option<usize>, answer: Answer) -> std::io::Result<()> {
@@ -66,6 +88,14 @@ fn send(mut stream: TcpStream, from: Option<usize>, answer: Answer) -> std::io::
         Answer::Status(status) => {
             let end = "connection: close\r\ncontent-length: 0\r\n\r\n";
             return write!(stream, "HTTP/1.1 {status}\r\n{end}");
+        }
+        Answer::Page(status, body) => {
+            let measured = format!("{status}\r\ncontent-length: {}", body.len());
+            return send(stream, None, Answer::Unmeasured(measured, body.clone()));
+        }
+        Answer::Unmeasured(status, body) => {
+            write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n")?;
+            return stream.write_all(body);
         }
         Answer::File(bytes) => (bytes, from, usize::MAX),
         Answer::IgnoringRanges(bytes) => (bytes, None, usize::MAX),

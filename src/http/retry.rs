@@ -1,0 +1,116 @@
+//! Which failures may pass, and how often and when a request is repeated.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::time::{Duration, SystemTime};
+
+use reqwest::StatusCode;
+use reqwest::header::RETRY_AFTER;
+
+use super::{Response, stall_limit};
+use crate::progress;
+
+/// Failures in a row, with no new byte between them, before giving up.
+const ATTEMPTS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const PASSING: ErrorKind = ErrorKind::ConnectionAborted;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the server answered {status}")]
+struct Busy {
+    status: StatusCode,
+    pause: Option<Duration>,
+}
+
+/// An error that is worth another attempt.
+pub fn passing(cause: impl Into<String>) -> io::Error {
+    io::Error::new(PASSING, cause.into())
+}
+
+/// Whether it is the connection's fault or the server's, and has not been given up on.
+fn is_passing(error: &io::Error) -> bool {
+    matches!(error.kind(), PASSING | ErrorKind::TimedOut)
+}
+
+pub(super) fn stalled() -> io::Error {
+    let limit = humantime::format_duration(stall_limit().unwrap_or_default());
+    io::Error::new(ErrorKind::TimedOut, format!("the server stalled for {limit}"))
+}
+
+pub(super) fn unless_busy(response: Response) -> io::Result<Response> {
+    let status = response.status;
+    if !matches!(status.as_u16(), 408 | 429 | 500 | 502..) {
+        return Ok(response);
+    }
+    let pause = response.header(RETRY_AFTER).and_then(|text| pause_of(text, SystemTime::now()));
+    Err(io::Error::new(PASSING, Busy { status, pause }))
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn pause_of(text: &str, now: SystemTime) -> Option<Duration> {
+    let until =
+        || Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default());
+    text.parse().map(Duration::from_secs).ok().or_else(until)
+}
+
+pub struct Attempts {
+    failures: u32,
+    outwaits_stalls: bool,
+}
+
+impl Attempts {
+    /// A stall has cost minutes already, so it is final.
+    pub fn new() -> Self {
+        Self { failures: 0, outwaits_stalls: false }
+    }
+
+    /// For a download, which a build cannot do without.
+    pub fn patient() -> Self {
+        Self { failures: 0, outwaits_stalls: true }
+    }
+
+    pub fn got_further(&mut self) {
+        self.failures = 0;
+    }
+
+    /// Waits until the next attempt is due, or returns an error that no caller will repeat.
+    pub fn failed(&mut self, server: impl Display, error: io::Error) -> io::Result<()> {
+        if !is_passing(&error) || (error.kind() == ErrorKind::TimedOut && !self.outwaits_stalls) {
+            return Err(error);
+        }
+        self.failures += 1;
+        if self.failures == ATTEMPTS {
+            return Err(io::Error::other(format!("{error} ({ATTEMPTS} attempts)")));
+        }
+        let asked = error.get_ref().and_then(|cause| cause.downcast_ref::<Busy>()?.pause);
+        let pause = asked.unwrap_or(FIRST_PAUSE * (1 << (self.failures - 1))).min(LONGEST_PAUSE);
+        let shown = humantime::format_duration(pause);
+        progress::say("Retrying", format_args!("{server} in {shown}: {error}"));
+        std::thread::sleep(pause);
+        Ok(())
+    }
+}
+
+pub fn retry<T>(server: impl Display, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let mut attempts = Attempts::new();
+    loop {
+        match attempt() {
+            Err(error) => attempts.failed(&server, error)?,
+            done => return done,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_asked_for_in_seconds_or_by_date() {
+        let pause = |text| pause_of(text, SystemTime::UNIX_EPOCH).map(|pause| pause.as_secs());
+        assert_eq!(pause("7"), Some(7));
+        assert_eq!(pause("Thu, 01 Jan 1970 00:00:09 GMT"), Some(9));
+        assert_eq!(pause("soon"), None);
+    }
+}

@@ -1,0 +1,92 @@
+//! Python indexes and conda channels, read as pip and conda read them.
+
+use serde_json::json;
+
+use crate::harness::server::{Answer, Server};
+use crate::harness::{Run, Runs, Workspace, checkout, sha256};
+
+/// Pins from a stand-in index that wants a login. Each of `tags` may have attributes after it.
+fn pin_wheel(tags: &[&str]) -> (String, Run) {
+    let workspace = Workspace::new();
+    workspace.shell("touch module.py; python3 -m zipfile -c wheel module.py");
+    let wheel = fs_err::read(workspace.path("wheel")).unwrap();
+    let links: Vec<String> = (tags.iter().map(|tag| tag.split_once(' ').unwrap_or((tag, ""))))
+        .map(|(tag, more)| format!("<a href='/file' {more}>thing-1.0-{tag}.whl</a>"))
+        .collect();
+    let index = Server::start(move |request, _| match request.path.as_str() {
+        _ if request.header("authorization") != "Basic bWU6czNjcmV0" => {
+            Answer::Status("401 Unauthorized".to_owned())
+        }
+        "/file" => Answer::File(wheel.clone()),
+        _ => Answer::File(links.concat().into()),
+    });
+    workspace.copying_recipe("wheels = ['thing==1.0']");
+    let netrc = workspace.write("netrc", "machine 127.0.0.1 login me password s3cret");
+    let mut lock = workspace.command(["lock"]);
+    let run = lock.env("BUNDLE_PYTHON_INDEX", index.address).env("NETRC", netrc).run().succeeds();
+    let lockfile = workspace.read("lockfile.toml");
+    (lockfile.split("thing-1.0-").nth(1).unwrap().split(".whl").next().unwrap().to_owned(), run)
+}
+
+#[test]
+fn the_most_specific_wheel_that_runs_anywhere_is_pinned() {
+    let best_first = [
+        "2-py3-none-manylinux_2_28_x86_64",
+        "py3-none-manylinux_2_28_x86_64",
+        "cp38-abi3-manylinux2014_x86_64.manylinux_2_17_x86_64",
+        "py3-none-manylinux1_x86_64",
+        "py3-none-any",
+        "py3-none-manylinux_2_39_x86_64",
+        "cp312-cp312-manylinux_2_28_x86_64",
+        "py3-none-musllinux_1_2_x86_64",
+    ];
+    for first in 0..best_first.len() - 1 {
+        assert_eq!(pin_wheel(&best_first[first..]).0, best_first[first]);
+    }
+}
+
+#[test]
+fn a_yanked_file_is_the_last_choice_and_is_named() {
+    let (pinned, run) = pin_wheel(&["1-py3-none-any data-yanked", "py3-none-any"]);
+    assert_eq!(pinned, "py3-none-any");
+    run.never_says("yanked");
+    pin_wheel(&["py3-none-any data-yanked='it eats files'"])
+        .1
+        .says("yanked by its author: it eats files");
+}
+
+#[test]
+fn a_channel_may_answer_403_have_a_large_index_and_hold_a_post_link_script() {
+    let workspace = Workspace::new();
+    workspace.write("info/paths.json", r#"{"paths": [], "paths_version": 1}"#);
+    workspace.write("bin/.thing-post-link.sh", "");
+    workspace.shell("tar -cjf package info bin");
+    let package = fs_err::read(workspace.path("package")).unwrap();
+    let record = json!({
+        "name": "thing", "version": "1", "build": "0", "build_number": 0, "depends": [],
+        "subdir": "noarch", "size": package.len(), "sha256": sha256(&workspace.path("package")),
+    });
+    let channel = Server::start(move |request, _| match request.path.as_str() {
+        "/linux-64/repodata.json" => {
+            Answer::File(("{}".to_owned() + &" ".repeat(257 << 20)).into())
+        }
+        "/noarch/repodata.json" => {
+            Answer::File(json!({ "packages": { "thing-1-0.tar.bz2": record } }).to_string().into())
+        }
+        "/noarch/thing-1-0.tar.bz2" => Answer::File(package.clone()),
+        _ => Answer::Status("403 Forbidden".to_owned()),
+    });
+    workspace.copying_recipe("conda = ['thing']");
+    let run = |command| {
+        workspace.command([command, "."]).env("BUNDLE_CONDA_CHANNEL", &channel.address).run()
+    };
+    run("lock").succeeds();
+    run("fetch").succeeds().says("Skipping bin/.thing-post-link.sh");
+}
+
+#[test]
+fn a_noarch_python_package_runs_in_a_step() {
+    let workspace = Workspace::shared();
+    workspace.unpack(&workspace.build(&[checkout("tests/tools/noarch").to_str().unwrap()]), "tree");
+    assert!(workspace.read("tree/help").starts_with("usage: meson"));
+}

@@ -1,0 +1,1 @@
+meson --help >/out/help
