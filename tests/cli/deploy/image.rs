@@ -198,3 +198,29 @@ fn a_base_is_a_layout_an_archive_or_a_digest_in_a_registry() {
     workspace.shell("umoci init --layout empty; umoci new --image empty:1");
     on("empty").exits(1).says("which the base image lacks");
 }
+
+#[test]
+fn it_takes_the_flags_of_build_and_replaces_only_an_image_of_its_own() {
+    let workspace = Workspace::shared();
+    // The store is shared, and must not have this one from an earlier run.
+    let artifact = small_artifact(&workspace, workspace.path("").to_str().unwrap());
+    let recipe = workspace.read("recipe.toml").replace("output.small", "output.full");
+    let recipe = recipe.replace("version = '1'", "version = '{{v}}'\noption.v.values = ['1', '2']");
+    workspace.write("recipes/ollama-sycl/recipe.toml", recipe.replace("'files'", "'../../files'"));
+    workspace.shell("$BUNDLE keygen keys; $BUNDLE build --store other --with v=2 --cache cache --push --sign keys/bundle.key");
+    let mut image = workspace.command(["image", "-o", "image.tar", "--with", "v=2"]);
+    image
+        .args(["--cache", "cache", "--trust", "keys/bundle.pub", "--driver"])
+        .args(driver::testing());
+    image.run().succeeds().says("Fetched small-2");
+    let config = workspace.shell("skopeo inspect --raw --config oci-archive:image.tar").json();
+    assert_eq!(config["config"]["Labels"]["org.opencontainers.image.version"], "2");
+    workspace
+        .bundle(["image", &artifact, "-o", "image.tar", "--with", "v=2"])
+        .exits(2)
+        .says("built already");
+
+    image.run().succeeds();
+    workspace.shell("tar -rf image.tar recipe.toml");
+    image.run().exits(1).says("image.tar is in the way");
+}

@@ -36,6 +36,9 @@ const ASK: &str = r#"ollama serve & server=$!
     ollama ps
     echo "kernels kept: $(ls -R "$NEO_CACHE_DIR" | grep -c _cache$)""#;
 
+/// In a store, links the downloads that are named by their hash alone, which no URL's is.
+const LINK_BASE: &str = "for file in downloads/*; do [[ $file == *.* || -e $file.digest ]] || echo $file; done | xargs ln -t";
+
 /// `driver.deb` and `compiler.deb`, laid out as Intel's packages are.
 fn stand_in_driver(workspace: &Workspace) {
     workspace.shell(
@@ -97,4 +100,59 @@ fn a_driver_is_given_as_files_or_by_url_and_must_be_whole() {
         .run()
         .exits(1)
         .says("--output full");
+}
+
+#[test]
+fn without_the_pinned_driver_the_error_says_what_to_bring() {
+    let workspace = Workspace::shared();
+    let artifact = small_artifact(&workspace, "");
+    make(&workspace, &[&artifact, "-o", "image.tar"]);
+    let mirror = Server::start(|_, _| Answer::Status("403 Forbidden".to_owned()));
+    let mut image = workspace.command(["image", &artifact, "-o", "image.tar"]);
+    image.env("BUNDLE_URL_MIRRORS", format!("https://github.com={}", mirror.address));
+    // A store that has the driver already would succeed, so this one has only the base.
+    let (from, to) = (workspace.store.join("v1"), workspace.path("store/v1"));
+    workspace.shell(&format!(
+        "mkdir -p '{1}/downloads'; cd '{0}'; {LINK_BASE} '{1}/downloads'",
+        from.display(),
+        to.display()
+    ));
+    image.env("BUNDLE_STORE", workspace.path("store"));
+    for run in [image.run(), image.arg("--offline").run()] {
+        let run = run.exits(1).says("--driver driver/*.deb");
+        assert_eq!(run.stderr.matches("https://github.com/intel/").count(), 5, "{}", run.stderr);
+        run.says("/26.40.40196.8/libze-intel-gpu1_26.40.40196.8-0_amd64.deb");
+    }
+}
+
+#[test]
+fn a_copy_of_the_recipe_names_another_driver_and_scanners_can_read_it() {
+    let workspace = Workspace::shared();
+    let artifact = small_artifact(&workspace, "");
+    stand_in_driver(&workspace);
+    workspace.bundle(["init", "image"]).succeeds();
+    let recipe = workspace.read("recipes/image/recipe.toml");
+    let mut recipe = recipe.split("[source.driver").next().unwrap().to_owned();
+    for name in ["driver", "compiler"] {
+        let file = workspace.path(format!("{name}.deb"));
+        let (url, hash) = (url::Url::from_file_path(&file).unwrap(), sha256(&file));
+        recipe = format!(
+            "{recipe}[source.driver-{name}]\nurl = '{url}'\nsha256 = '{hash}'\nlock = false\n"
+        );
+    }
+    workspace.write("recipes/image/recipe.toml", recipe);
+    workspace.bundle(["fetch", "image"]).succeeds();
+    workspace.shell("rm driver.deb compiler.deb");
+    workspace.bundle(["image", &artifact, "-o", "image.tar", "--offline"]).succeeds();
+    unpack(&workspace);
+    enter(&workspace)
+        .args([
+            "sh",
+            "-ec",
+            "test -f /lib64/libigc.so.2; cat /var/lib/dpkg/status.d/driver; ls /usr/conda-meta",
+        ])
+        .run()
+        .succeeds()
+        .says("Source: neo\n")
+        .says("sysroot_linux-64-2.39");
 }
