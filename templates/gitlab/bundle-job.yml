@@ -9,10 +9,22 @@
     - |
       if [[ ! -f bundle-out/$BUNDLE_FILE ]]; then
         read -ra options <<<"$BUNDLE_OPTIONS"
-        arguments=("${options[@]/#/--with=}" "--output=$BUNDLE_OUTPUT" --out=bundle-out)
+        variant=("${options[@]/#/--with=}" "--output=$BUNDLE_OUTPUT")
+        arguments=(--out=bundle-out ${BUNDLE_SIGN_KEY:+"--sign=$BUNDLE_SIGN_KEY"})
         arguments+=(${BUNDLE_CACHE:+"--cache=$BUNDLE_CACHE"} ${BUNDLE_TRUST:+"--trust=$BUNDLE_TRUST"})
-        if [[ -n ${BUNDLE_SIGN_KEY:-} ]]; then
-          arguments+=("--sign=$BUNDLE_SIGN_KEY" ${BUNDLE_CACHE:+--push})
+        if [[ ${BUNDLE_CACHE:-} == oci://* ]]; then
+          registry=$(cut -d/ -f3 <<<"$BUNDLE_CACHE")
+          login=${BUNDLE_REGISTRY_PASSWORD:+$BUNDLE_REGISTRY_USER:$BUNDLE_REGISTRY_PASSWORD}
+          # The job's own token goes to no registry but this GitLab's.
+          if [[ -z $login && $registry == "${CI_REGISTRY:-}" ]]; then
+            login=$CI_REGISTRY_USER:$CI_REGISTRY_PASSWORD
+          fi
+          if [[ -n $login ]]; then
+            REGISTRY_AUTH_FILE=$(mktemp)
+            export REGISTRY_AUTH_FILE
+            trap 'rm -f "$REGISTRY_AUTH_FILE"' EXIT
+            printf '{"auths": {"%s": {"auth": "%s"}}}' "$registry" "$(printf %s "$login" | base64 -w0)" >"$REGISTRY_AUTH_FILE"
+          fi
         fi
         # The sandbox needs these namespaces, which only a privileged container may make.
         if ! unshare --user --map-root-user --pid --fork --mount-proc true; then
@@ -21,7 +33,15 @@
           [[ -n ${BUNDLE_CACHE:-} ]] || exit 1
           arguments+=(--require-cache)
         fi
-        .bundle-tool/bin/bundle build "${arguments[@]}" -- "$BUNDLE_RECIPE"
+        build() { .bundle-tool/bin/bundle build "${variant[@]}" "${arguments[@]}" "$@" -- "$BUNDLE_RECIPE"; }
+        # Only what has passed its checks is pushed, so what a cache gives needs none.
+        built=$(build --json)
+        if [[ $built != *'"from": "cache"'* && ${BUNDLE_CHECK:-} != false ]]; then
+          .bundle-tool/bin/bundle check "${variant[@]}" -- "$BUNDLE_RECIPE"
+        fi
+        if [[ -n ${BUNDLE_SIGN_KEY:-} && -n ${BUNDLE_CACHE:-} ]]; then
+          build --push
+        fi
       fi
     - (cd bundle-out && sha256sum --check -- "$BUNDLE_FILE.sha256")
   artifacts:

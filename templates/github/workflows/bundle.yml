@@ -58,6 +58,10 @@ jobs:
   build:
     needs: plan
     runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      # Only for a cache in GitHub's own registry.
+      packages: write
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
@@ -88,6 +92,10 @@ jobs:
           options: ${{ matrix.options }}
           output: ${{ matrix.output }}
           cache: ${{ vars.BUNDLE_CACHE }}
+          registry-user: ${{ vars.BUNDLE_REGISTRY_USER || github.actor }}
+          # The job's own token goes to no registry but GitHub's.
+          registry-password: ${{ secrets.BUNDLE_REGISTRY_PASSWORD || (startsWith(vars.BUNDLE_CACHE, 'oci://ghcr.io/') && github.token) || '' }}
+          check: ${{ vars.BUNDLE_CHECK }}
           trust: ${{ vars.BUNDLE_TRUST }}
           # Only what has reached the default branch is signed.
           sign-key: ${{ github.ref == format('refs/heads/{0}', github.event.repository.default_branch) && secrets.BUNDLE_SIGN_KEY || '' }}

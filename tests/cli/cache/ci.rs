@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Team;
 use super::runner::{Context, Job, template};
+use super::servers::{Kind, PASSWORD, Server};
 use crate::harness::{BUNDLE, Run, Runs, Workspace, checkout, tools};
 
 /// With text that a careless template would run, or split.
@@ -18,7 +19,11 @@ fn linters() -> PathBuf {
 /// A team with a recipe in an awkward folder, and the commit that its templates install.
 /// To spare a release build, what they install is a crate that starts the program under test.
 fn project() -> (Team, String, String) {
-    let mut team = Team::compiling("echo made >/out/file");
+    let mut team = Team::compiling(
+        "echo made >/out/file; x86_64-conda-linux-gnu-gcc -xc -o /out/passes - <<<'int main() {}'",
+    );
+    let check = "host.from = 'gcc'\n[check.runs]\nrun = ['/artifact/{{folder}}/passes']\n";
+    team.write("recipe.toml", team.read("recipe.toml") + check);
     team.write(
         "tool/Cargo.toml",
         "[package]\nname = 'bundle'\nversion = '1.0.0'\nedition = '2024'\n[workspace]\n",
@@ -103,13 +108,17 @@ fn actionlint_and_shellcheck_pass_the_templates() {
 #[test]
 fn the_github_workflow_builds_each_variant_once_and_then_takes_it_from_a_cache() {
     let (team, repository, commit) = project();
+    let registry = Server::start(Kind::Oci);
+    team.shell(r#"mkdir stores; cp -al "$BUNDLE_STORE" stores/second"#);
     let workflow = template("github/workflows/bundle.yml");
     let mut settings: Context = [
         ("env.RECIPE", RECIPE.to_owned()),
         ("runner.temp", team.path("runner temp").display().to_string()),
         ("vars.BUNDLE_REPOSITORY", repository),
         ("vars.BUNDLE_COMMIT", commit),
-        ("vars.BUNDLE_CACHE", "shared cache".to_owned()),
+        ("vars.BUNDLE_CACHE", registry.writable("github")),
+        ("vars.BUNDLE_REGISTRY_USER", "ci".to_owned()),
+        ("secrets.BUNDLE_REGISTRY_PASSWORD", PASSWORD.to_owned()),
         ("vars.BUNDLE_TRUST", team.read("keys/bundle.pub")),
         ("secrets.BUNDLE_SIGN_KEY", team.read("keys/bundle.key")),
     ]
@@ -141,12 +150,17 @@ fn the_github_workflow_builds_each_variant_once_and_then_takes_it_from_a_cache()
         log.contains("sudo -n sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"),
         "{log}"
     );
-    assert!(log.contains("Building make") && log.contains("Pushed"), "{log}");
-    assert!(build(1, "second", &settings).1.contains("Fetched step make"));
+    let order =
+        ["Building make", "Checking runs", "Pushed"].map(|line| log.find(line).expect(&log));
+    assert!(order.is_sorted(), "{log}");
+    settings.insert("vars.BUNDLE_CHECK".to_owned(), "false".to_owned());
+    let (_, log) = build(1, "second", &settings);
+    assert!(log.contains("Fetched step make") && !log.contains("Checking"), "{log}");
     assert_eq!(build(0, "third", &settings).1, "made-1-one-linux-64.tar.zst: OK\n");
 
-    // A fork's pull request has no secret, and here nothing in GitHub's cache.
+    // A pull request has no key, and here nothing in GitHub's cache.
     settings.remove("secrets.BUNDLE_SIGN_KEY");
+    settings.remove("vars.BUNDLE_CHECK");
     team.shell("rm -r github-cache");
     let (_, log) = build(1, "fork", &settings);
     assert!(log.contains("Fetched made-1-two") && !log.contains("Pushed"), "{log}");
@@ -156,13 +170,16 @@ fn the_github_workflow_builds_each_variant_once_and_then_takes_it_from_a_cache()
 #[test]
 fn the_gitlab_jobs_build_or_without_user_namespaces_take_from_the_cache() {
     let (mut team, repository, commit) = project();
-    let path = runner_path(&team);
+    let (path, registry) = (runner_path(&team), Server::start(Kind::Oci));
     team.variables.extend([
         ("PATH", path),
         ("BUNDLE_RECIPE", RECIPE.to_owned()),
         ("BUNDLE_REPOSITORY", repository),
         ("BUNDLE_COMMIT", commit),
-        ("BUNDLE_CACHE", "shared cache".to_owned()),
+        ("BUNDLE_CACHE", registry.writable("gitlab")),
+        ("CI_REGISTRY", registry.proxy.as_ref().unwrap().host.clone()),
+        ("CI_REGISTRY_USER", "ci".to_owned()),
+        ("CI_REGISTRY_PASSWORD", PASSWORD.to_owned()),
         ("BUNDLE_TRUST", team.read("keys/bundle.pub")),
         ("BUNDLE_SIGN_KEY", "keys/bundle.key".to_owned()),
     ]);
@@ -189,7 +206,12 @@ fn the_gitlab_jobs_build_or_without_user_namespaces_take_from_the_cache() {
         container.args(["bash", "-eo", "pipefail", "-c", &script]).run()
     };
     run("confined", false).exits(1).says("privileged = true").never_says("Building");
-    run("builder", true).succeeds().says("Building make").says("Pushed").says(": OK");
+    let recipe = format!("{RECIPE}/recipe.toml");
+    team.edit(&recipe, "/passes", "/absent");
+    run("builder", true).exits(1).says("Building make").says("FAILED").never_says("Pushed");
+    team.edit(&recipe, "/absent", "/passes");
+    team.shell("rm -r bundle-out");
+    run("builder", true).succeeds().says("Checking runs").says("Pushed").says(": OK");
     run("restored", false).succeeds().never_says("Fetched").says(": OK");
     team.shell("rm -r bundle-out");
     run("confined", false).succeeds().says("Fetched made-1-two").says(": OK");

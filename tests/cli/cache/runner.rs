@@ -21,8 +21,8 @@ fn expand(text: &Value, context: &Context) -> String {
     let start = parts.next().unwrap().to_owned();
     parts.fold(start, |expanded, part| {
         let (expression, rest) = part.split_once("}}").unwrap();
-        // The one condition in a value is that of the default branch, which these runs are on.
-        let name = expression.rsplit("&&").next().unwrap().split("||").next().unwrap().trim();
+        // The first choice, whose one condition is the default branch, which these runs are on.
+        let name = expression.split("||").next().unwrap().rsplit("&&").next().unwrap().trim();
         expanded + context.get(name).map_or("", String::as_str) + rest
     })
 }

@@ -1,5 +1,5 @@
 name: bundle
-description: Gets one artifact from GitHub's cache or a shared one, or else builds it. Needs `bundle` on PATH.
+description: Gets one artifact from GitHub's cache or a shared one, or else builds and checks it. Needs `bundle` on PATH.
 
 inputs:
   recipe:
@@ -12,7 +12,16 @@ inputs:
     description: The recipe's output, if not its default one.
     default: ""
   cache:
-    description: A shared cache. Its credentials come from the job's environment.
+    description: A shared cache. The credentials of S3 come from the job's environment.
+    default: ""
+  registry-user:
+    description: The login for an oci:// cache.
+    default: ""
+  registry-password:
+    description: Its password or token.
+    default: ""
+  check:
+    description: With `false`, what was built is not checked, as for a recipe that has no checks.
     default: ""
   trust:
     description: The public key whose cache entries are used.
@@ -80,17 +89,32 @@ runs:
         CACHE: ${{ inputs.cache }}
         TRUST: ${{ inputs.trust }}
         SIGN_KEY: ${{ inputs.sign-key }}
+        REGISTRY_USER: ${{ inputs.registry-user }}
+        REGISTRY_PASSWORD: ${{ inputs.registry-password }}
+        CHECK: ${{ inputs.check }}
         FOLDER: ${{ steps.key.outputs.folder }}
       run: |
         read -ra options <<<"${OPTIONS//[$'\r\n']/ }"
-        arguments=("${options[@]/#/--with=}" ${OUTPUT:+"--output=$OUTPUT"} "--out=$FOLDER")
-        arguments+=(${CACHE:+"--cache=$CACHE"} ${TRUST:+"--trust=$TRUST"})
-        if [[ -n $SIGN_KEY ]]; then
-          arguments+=(--sign=/dev/stdin ${CACHE:+--push})
+        variant=("${options[@]/#/--with=}" ${OUTPUT:+"--output=$OUTPUT"})
+        arguments=("--out=$FOLDER" ${CACHE:+"--cache=$CACHE"} ${TRUST:+"--trust=$TRUST"} ${SIGN_KEY:+--sign=/dev/stdin})
+        if [[ $CACHE == oci://* && -n $REGISTRY_PASSWORD ]]; then
+          REGISTRY_AUTH_FILE=$(mktemp)
+          export REGISTRY_AUTH_FILE
+          trap 'rm -f "$REGISTRY_AUTH_FILE"' EXIT
+          jq -n '{auths: {(env.CACHE | split("/")[2]): {username: env.REGISTRY_USER, password: env.REGISTRY_PASSWORD}}}' >"$REGISTRY_AUTH_FILE"
         fi
-        env -u SIGN_KEY bundle build "${arguments[@]}" -- "$RECIPE" <<<"$SIGN_KEY"
+        export -n SIGN_KEY REGISTRY_PASSWORD
+        build() { bundle build "${variant[@]}" "${arguments[@]}" "$@" -- "$RECIPE" <<<"$SIGN_KEY"; }
+        # Only what has passed its checks is pushed, so what a cache gives needs none.
+        from=$(build --json | jq -r .from)
+        if [[ $from != cache && $CHECK != false ]]; then
+          bundle check "${variant[@]}" -- "$RECIPE"
+        fi
+        if [[ -n $SIGN_KEY && -n $CACHE ]]; then
+          build --push
+        fi
 
-    - name: Check the artifact
+    - name: Compare the checksum
       shell: bash
       env:
         FOLDER: ${{ steps.key.outputs.folder }}
