@@ -128,8 +128,9 @@ impl<'a> Follower<'a> {
             let write = own_command(self.survey, &["setup", "--stage", "units"].map(Path::new))?;
             commands.push(write.args(&self.arguments).privileged(self.manager == Manager::System));
         }
-        let is_active =
-            || self.manager.ask("systemctl").args(["is-active", WATCHER]).output().is_ok();
+        let state = self.manager.ask("systemctl").args(["show", WATCHER, "-P", "ActiveState"]);
+        // Without D-Bus, only root may ask.
+        let is_active = || state.output().ok().is_none_or(|state| state.trim() == "active");
         if self.manager.is_running(system) && !(commands.is_empty() && is_active()) {
             commands.push(self.manager.order(&["daemon-reload"]));
             commands.push(self.manager.order(&["restart", WATCHER]));

@@ -49,7 +49,9 @@ impl<'a> Changes<'a> {
         let installs = is_new || drop_in.as_ref().is_some_and(|drop_in| !drop_in.is_written());
         let mut restarts = manager.filter(|manager| manager.is_running(system));
         if let (Some(manager), Some(file), false) = (restarts, &file, installs)
-            && unit::State::of(manager)?.is_current(&[&ollama.runner(), file])
+            && unit::State::of(manager)
+                .ok()
+                .is_none_or(|state| state.is_current(&[&ollama.runner(), file]))
         {
             restarts = None;
         }
@@ -122,9 +124,14 @@ impl<'a> Changes<'a> {
         let service =
             || launch.service.as_ref().and(Service::running(system, Some(&ollama.program())));
         let undone = |error: Error, was_restarted: bool| {
-            let undoing = self
-                .undo(manifest, earlier.as_deref())
-                .and_then(|()| self.restart(service().filter(|_| was_restarted).as_ref()));
+            let undoing = self.undo(manifest, earlier.as_deref()).and_then(|()| {
+                let Some(manager) = self.restarts.filter(|_| was_restarted) else {
+                    return Ok(None);
+                };
+                // After several failed starts, systemd refuses another.
+                manager.order(&["reset-failed", UNIT]).run()?;
+                self.restart(service().as_ref())
+            });
             explain(&error, undoing.err())
         };
         if self.installs && on_trial {

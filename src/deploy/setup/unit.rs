@@ -13,8 +13,7 @@ use crate::deploy::server::TIME_TO_START;
 use crate::deploy::{Error, Fault, Ollama};
 use crate::progress;
 
-const PROPERTIES: &str =
-    "--property=ActiveState,SubState,NeedDaemonReload,InvocationID,ExecMainStartTimestamp";
+const SHOW: [&str; 2] = ["show", UNIT];
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(5);
 /// The journal may be a moment behind the service.
@@ -23,8 +22,13 @@ const JOURNAL_ATTEMPTS: usize = 8;
 pub struct State(Variables);
 
 impl State {
+    /// With no more rights than we have, which on a host without D-Bus are too few.
     pub fn of(manager: Manager) -> Result<Self, Fault> {
-        let text = manager.ask("systemctl").args(["show", UNIT, PROPERTIES]).output()?;
+        Self::read(&manager.ask("systemctl").args(SHOW))
+    }
+
+    fn read(show: &Invocation) -> Result<Self, Fault> {
+        let text = show.output()?;
         let pairs = text.lines().filter_map(|line| line.split_once('='));
         Ok(Self(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
     }
@@ -61,7 +65,8 @@ pub fn restart(manager: Manager) -> [Invocation; 2] {
 
 /// Ollama answers only once it has looked for GPUs.
 pub fn wait(ollama: &Ollama, service: &Service) -> Result<State, Error> {
-    progress::say("Waiting", format_args!("for {UNIT} to answer"));
+    let show = service.manager.order(&SHOW);
+    progress::say("Waiting", format_args!("for an answer, and asking `{show}`"));
     let (home, started) = (tempfile::tempdir()?, Instant::now());
     // Its own client knows every form of address that it takes.
     let mut client = Command::new(ollama.program());
@@ -69,7 +74,7 @@ pub fn wait(ollama: &Ollama, service: &Service) -> Result<State, Error> {
     client.envs(service.variables.get_key_value("OLLAMA_HOST"));
     loop {
         let status = Process::start(&mut client)?.wait(TIME_TO_ANSWER)?;
-        let state = State::of(service.manager)?;
+        let state = State::read(&show)?;
         if state.is_active() && status.is_some_and(|status| status.success()) {
             return Ok(state);
         }

@@ -3,7 +3,7 @@
 use super::machine::{A770, INTEGRATED, Machine};
 use super::service::{DROP_IN, Served};
 use super::snapshot;
-use crate::harness::{Runs, checkout, ollama, tools};
+use crate::harness::{BUNDLE, Runs, checkout, ollama, tools};
 
 const PREFIX: &str = "root/usr/local";
 const UNITS: &str = "root/etc/systemd/system";
@@ -31,7 +31,11 @@ fn a_kill_before_each_of_roots_steps_leaves_ollama_answering_and_the_next_run_go
         .says("Ollama lists SYCL0");
     assert!(served.machine.read("journal").contains("library=SYCL"));
     steps.extend(served.done_as_root());
-    let verbs: Vec<&str> = steps.iter().map(|step| step.split(' ').nth(1).unwrap()).collect();
+    let verbs: Vec<&str> = steps
+        .iter()
+        .map(|step| step.split(' ').nth(1).unwrap())
+        .filter(|verb| *verb != "show")
+        .collect();
     assert_eq!(verbs, ["install", "daemon-reload", "daemon-reload", "restart", "--output"]);
 
     served.setup(&[]).run().succeeds().says("nothing to change").never_says("serve &");
@@ -160,31 +164,29 @@ fn follow_writes_units_that_systemd_accepts_and_uninstall_removes_them() {
 #[test]
 #[ignore = "boots systemd in a container, which needs root"]
 fn under_a_real_systemd_the_service_gets_its_runner_and_gets_it_back_after_an_upgrade() {
-    let machine = Machine::with(&[]);
-    machine.shell(
-        "rm -r root; $BUNDLE keygen .; $BUNDLE build --push --cache cache --sign bundle.key",
-    );
-    let device =
-        ollama::cpu_device().into_iter().map(|(name, value)| format!("Environment={name}={value}"));
-    machine.write("device.conf", device.collect::<Vec<_>>().join("\n"));
-    let mut copy = machine.program("cp");
-    copy.args([crate::harness::BUNDLE, &ollama::cpu_device()["LD_LIBRARY_PATH"], "-r", "."])
+    // A workspace takes from its thread the powers that the container needs.
+    let machine = std::thread::spawn(with_given_folder).join().unwrap();
+    let script = |name: &str| checkout("tests/cli/deploy").join(name);
+    let mut container = machine.program("bash");
+    container.args([script("container.sh"), script("upgrade.sh")]).arg("given").run().succeeds();
+}
+
+/// `given` holds what upgrade.sh uses: the program, Ollama, the CPU device and a signed cache.
+fn with_given_folder() -> Machine {
+    let (machine, device) = (Machine::with(&[]), ollama::cpu_device());
+    let folder = &device["LD_LIBRARY_PATH"];
+    let lines = device.iter().map(|(name, value)| {
+        format!("Environment={name}={}", value.replace(folder, "/given/cpu-device"))
+    });
+    machine.write("given/device.conf", lines.collect::<Vec<_>>().join("\n"));
+    let script = r#"rm -r root; cd given; cp "$0" .; cp -r "$1" cpu-device; cp -r "$2" ollama
+        chmod -R u+w .; ./bundle keygen .; ./bundle build --push --cache cache --sign bundle.key
+        chmod -R a+rX ."#;
+    let mut prepare = machine.program("bash");
+    prepare
+        .args(["-ec", script, BUNDLE, folder])
+        .arg(tools::source("ollama-sycl", "ollama"))
         .run()
         .succeeds();
     machine
-        .program("cp")
-        .arg("-r")
-        .arg(tools::source("ollama-sycl", "ollama"))
-        .arg("ollama")
-        .run()
-        .succeeds();
-    machine.shell("sed -i 's|=/.*cpu-device|=/given/cpu-device|' device.conf; mkdir given; mv bundle* cache cpu-device ollama device.conf given; chmod -R a+rX given");
-    let script = |name: &str| checkout("tests/cli/deploy").join(name);
-    let mut container = machine.program("bash");
-    let run = container
-        .args([script("container.sh"), script("upgrade.sh")])
-        .arg("given")
-        .run()
-        .succeeds();
-    println!("{}{}", run.stdout, run.stderr);
 }
