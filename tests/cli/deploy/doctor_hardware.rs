@@ -13,6 +13,9 @@ pub fn breaks_at(doctor: &mut std::process::Command, link: &str) -> Run {
     assert!(broken.len() == 1 && broken[0][8..].starts_with(link), "{}", run.stdout);
     let after = run.stdout.split_once("BROKEN").unwrap().1;
     assert!(after.lines().skip(1).all(|line| line.starts_with(' ')), "{}", run.stdout);
+    for command in run.stdout.split('`').skip(1).step_by(2) {
+        std::process::Command::new("bash").args(["-nc", "--", command]).run().succeeds();
+    }
     run.says("fix: ")
 }
 
@@ -134,7 +137,7 @@ fn with_only_opencl_the_distributions_package_is_named() {
         ("ID=debian\nVERSION_ID=\"12\"", "Debian 12's driver is too old"),
         ("ID=ubuntu\nVERSION_ID=\"22.04\"", "needs Ubuntu 24.04"),
         ("ID=ubuntu\nVERSION_ID=\"24.04\"", "add-apt-repository ppa:kobuk-team/intel-graphics &&"),
-        ("ID=debian\nVERSION_ID=\"13\"", "_amd64.deb && sudo apt install ./driver/*.deb"),
+        ("ID=debian\nVERSION_ID=\"13\"", "sudo apt install ./driver/*.deb"),
         ("ID=linuxmint\r\nID_LIKE=\"ubuntu debian\"\r\n", "apt install libze-intel-gpu1"),
         ("ID=fedora", "dnf install intel-compute-runtime"),
         ("ID='cachyos'\nID_LIKE=arch", "pacman -S intel-compute-runtime"),
