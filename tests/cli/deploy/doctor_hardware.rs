@@ -137,7 +137,7 @@ fn with_only_opencl_the_distributions_package_is_named() {
         ("ID=debian\nVERSION_ID=\"12\"", "Debian 12's driver is too old"),
         ("ID=ubuntu\nVERSION_ID=\"22.04\"", "needs Ubuntu 24.04"),
         ("ID=ubuntu\nVERSION_ID=\"24.04\"", "add-apt-repository ppa:kobuk-team/intel-graphics &&"),
-        ("ID=debian\nVERSION_ID=\"13\"", "sudo apt install ./driver/*.deb"),
+        ("ID=debian\nVERSION_ID=\"13\"", "_amd64.deb && sudo apt install ./driver/*.deb"),
         ("ID=linuxmint\r\nID_LIKE=\"ubuntu debian\"\r\n", "apt install libze-intel-gpu1"),
         ("ID=fedora", "dnf install intel-compute-runtime"),
         ("ID='cachyos'\nID_LIKE=arch", "pacman -S intel-compute-runtime"),

@@ -12,6 +12,7 @@ pub const DROP_IN: &str = "root/etc/systemd/system/ollama.service.d/bundle-sycl.
 const SYSTEMCTL: &str = r#"#!/bin/bash
 units=root/etc/systemd/system
 runs() { [[ $(ps -o stat= -p "$(cat pid)") == [^Z]* ]]; }
+[[ ! $NO_BUS || $EUID == 0 ]] || exit 1
 case "$*" in
 show*)
     runs && printf 'ActiveState=active\nSubState=running\n' || printf 'ActiveState=failed\nSubState=failed\n'

@@ -70,7 +70,8 @@ fn a_failure_at_each_stage_leaves_the_earlier_ollama_answering() {
 fn settings_that_keep_the_service_down_are_taken_back_and_the_runner_stays() {
     let served = served();
     let machine = &served.machine;
-    served.setup(&[]).run().succeeds();
+    // As on a host without D-Bus, where systemd answers only root.
+    served.setup(&[]).env("NO_BUS", "1").run().succeeds();
     let earlier = machine.read(DROP_IN);
     machine.shell(&format!("mv {PREFIX}/bin/ollama {PREFIX}/bin/real"));
     let wrapper = format!(
