@@ -1,8 +1,8 @@
-//! Runs a recipe's checks against its unpacked artifact, in a root with only the host list.
+//! Runs a recipe's checks against its unpacked artifact.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -11,25 +11,23 @@ use super::stage::Stage;
 use super::step::record_path;
 use super::trace::{Absent, OpenWatch, absent_libraries};
 use super::watchdog::{Limits, supervise};
-use super::{Builder, Error, Target};
+use super::{Builder, Built, DeviceChoice, Error, Root, Target};
 use crate::artifact::{Artifact, METADATA_FOLDER, Reasons};
-use crate::closure::{Node, glibc_libraries};
+use crate::closure::Node;
 use crate::progress::Task;
-use crate::recipe::{Check, Device, Located, Name};
-use crate::store::{Area, RelativePath, TreeWriter};
+use crate::recipe::{Check, Located, Name};
+use crate::store::{Area, Digest, RelativePath, TreeWriter};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
-const RENDER_NODES: &str = "/dev/dri";
-/// What a GPU's user-space driver needs from the host.
-const HOST_FOLDERS: [&str; 6] = ["/usr", "/lib", "/lib64", "/etc", "/opt", "/sys"];
 
 #[derive(Serialize)]
 pub struct Report {
     pub passed: bool,
     pub artifact: PathBuf,
-    pub device: Device,
+    pub digest: Digest,
+    pub device: String,
     pub checks: Vec<Outcome>,
-    /// The checks that are for the other device.
+    /// The checks that are for other devices.
     pub not_run: Vec<Name>,
     pub unverified: BTreeSet<String>,
     pub never_opened: Vec<Unopened>,
@@ -44,6 +42,13 @@ pub struct Outcome {
     pub absent: BTreeSet<Absent>,
     pub output_tail: String,
     pub log: PathBuf,
+    pub seconds: f64,
+}
+
+impl Outcome {
+    pub fn last_line(&self) -> &str {
+        self.output_tail.lines().last().map_or("no output", str::trim_end)
+    }
 }
 
 #[derive(Serialize)]
@@ -53,19 +58,26 @@ pub struct Unopened {
 }
 
 impl Builder<'_> {
-    pub fn check(&self, target: &Target<'_>, device: Device) -> Result<Report, Error> {
+    pub fn check(
+        &self,
+        target: &Target<'_>,
+        choice: &DeviceChoice,
+        root: &Root,
+    ) -> Result<Report, Error> {
         let recipe = target.pinned.recipe;
-        let for_output =
-            recipe.definition.check.iter().filter(|(_, check)| check.is_for(&target.output));
-        let (checks, skipped): (Vec<_>, Vec<_>) =
-            for_output.partition(|(_, check)| check.device.is_none_or(|only| only == device));
+        let setup = choice.setup(recipe)?;
+        let (mut checks, mut not_run) = (Vec::new(), Vec::new());
+        for (name, check) in &recipe.definition.check {
+            match check.is_for(&target.output).then(|| check.on(choice.device, &setup)) {
+                Some(Some(check)) => checks.push((name, check)),
+                Some(None) => not_run.push(name.value.clone()),
+                None => {}
+            }
+        }
         if checks.is_empty() {
             return Err(Error::NoChecks);
         }
-        if device == Device::Gpu && !Path::new(RENDER_NODES).exists() {
-            return Err(Error::NoGpu);
-        }
-        let path = self.build(target)?.path;
+        let Built { path, digest, .. } = self.build(target)?;
         let artifact = Artifact::open(&path)?;
         let output = target.definition();
         let around = output
@@ -83,7 +95,7 @@ impl Builder<'_> {
         let watch = OpenWatch::start(unpacked.folder(), payload.map(|(path, _)| path))?;
         let mut outcomes = Vec::new();
         for (name, check) in &checks {
-            let mut sandbox = root_for(device, &stage, target)?;
+            let mut sandbox = root.sandbox(&stage, target)?;
             sandbox.read_only(&unpacked.folder().root, "/artifact");
             outcomes.push(self.run_check(target, name, check, sandbox)?);
         }
@@ -95,9 +107,10 @@ impl Builder<'_> {
         Ok(Report {
             passed: outcomes.iter().all(|outcome| outcome.passed),
             artifact: path,
-            device,
+            digest,
+            device: choice.to_string(),
             checks: outcomes,
-            not_run: skipped.into_iter().map(|(name, _)| name.value.clone()).collect(),
+            not_run,
             unverified: checks.iter().flat_map(|(_, check)| check.unverified.clone()).collect(),
             never_opened: unopened.collect(),
         })
@@ -144,8 +157,15 @@ impl Builder<'_> {
             .set_all(recipe.variables(check.inputs.iter(), &check.vars));
         sandbox.set("LD_DEBUG", "files").set("LD_DEBUG_OUTPUT", "/trace/process");
 
-        let log = record_path(store, Area::Logs, &recipe.definition.name, name, target.key)?;
-        let limits = Limits { total: check.timeout.or(Some(DEFAULT_TIMEOUT)), ..Limits::default() };
+        // Each device keeps a log of its own.
+        let run_key = Digest::of_value("check", &(target.key, &check.vars));
+        let log = record_path(store, Area::Logs, &recipe.definition.name, name, run_key)?;
+        let limits = Limits {
+            total: check.timeout.or(Some(DEFAULT_TIMEOUT)),
+            silence: check.silence_limit,
+            compile: None,
+        };
+        let started = Instant::now();
         let task = Task::start("Checking", name);
         let run = supervise(
             sandbox.detach().command(self.bubblewrap()?, "/tmp", &check.run),
@@ -164,47 +184,7 @@ impl Builder<'_> {
             absent,
             output_tail: run.tail,
             log,
+            seconds: started.elapsed().as_secs_f64(),
         })
     }
-}
-
-fn root_for(device: Device, stage: &Stage<'_>, target: &Target<'_>) -> Result<Sandbox, Error> {
-    let mut sandbox = Sandbox::new();
-    if device == Device::Gpu {
-        for folder in HOST_FOLDERS {
-            sandbox.host_folder(folder);
-        }
-        sandbox.host_devices(RENDER_NODES);
-        return Ok(sandbox);
-    }
-    let Some(from) = &stage.output.host.from else {
-        let (name, _) = stage
-            .recipe
-            .definition
-            .output
-            .get_key_value(&target.output)
-            .expect("the output exists");
-        let error = stage.recipe.error(&name.span, "checks need a host to run on");
-        return Err(error
-            .with_remedy("set `host.from` to a conda source that holds `sysroot_linux-64`")
-            .into());
-    };
-    let folders = stage.host_folders();
-    for library in glibc_libraries()
-        .chain(stage.output.host.libraries.iter().cloned())
-        .collect::<BTreeSet<_>>()
-    {
-        match folders.iter().map(|folder| folder.join(library.as_str())).find(|file| file.is_file())
-        {
-            Some(file) => drop(sandbox.read_only(&file, &format!("/lib64/{library}"))),
-            None if stage.output.host.libraries.contains(&library) => {
-                return Err(stage
-                    .recipe
-                    .error(&from.span, format!("`{from}` has no copy of the host's {library}"))
-                    .into());
-            }
-            None => {}
-        }
-    }
-    Ok(sandbox)
 }

@@ -25,12 +25,6 @@ pub enum Error {
     ))]
     NoRecord(String),
 
-    #[error("this machine has no /dev/dri, so no GPU to check on")]
-    #[diagnostic(help(
-        "`bundle doctor` says why; without --device gpu, the checks run on the processor"
-    ))]
-    NoGpu,
-
     #[error("the recipe has no check for this output and device")]
     #[diagnostic(help("add a [check.NAME] table; docs/recipes.md describes it"))]
     NoChecks,

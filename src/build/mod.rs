@@ -14,6 +14,7 @@ mod roots;
 mod sandbox;
 mod stage;
 mod step;
+mod surroundings;
 mod survey;
 mod target;
 mod trace;
@@ -34,6 +35,7 @@ use roots::Purpose;
 use serde::Serialize;
 use step::Action;
 pub use step::latest_record;
+pub use surroundings::{DeviceChoice, Root};
 pub use target::Target;
 use variation::Variation;
 

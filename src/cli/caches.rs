@@ -7,14 +7,15 @@ use crate::cache::{Address, Caches, Error, Publisher, SecretKey, TrustedKey};
 pub struct Addresses {
     /// Look in this shared cache first: a folder, or an http(s)://, s3:// or oci:// address
     // Kept as text, because the parser would repeat a bad value, password and all.
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", env = "BUNDLE_CACHE", hide_env_values = true)]
     pub cache: Vec<String>,
 }
 
 impl Addresses {
     pub fn open(&self, context: &Context, trusted: Vec<TrustedKey>) -> Result<Caches, Error> {
         let mut addresses = Vec::new();
-        for text in &self.cache {
+        // CI sets a variable that it has no value for to nothing.
+        for text in self.cache.iter().filter(|text| !text.is_empty()) {
             let address = Address::parse(text)?;
             if !addresses.contains(&address) {
                 addresses.push(address);
@@ -30,7 +31,7 @@ pub struct Trusted {
     pub addresses: Addresses,
 
     /// Use the cache entries that this key signed: a public key, or its file
-    #[arg(long, value_name = "PUBKEY")]
+    #[arg(long, value_name = "PUBKEY", env = "BUNDLE_TRUST", hide_env_values = true)]
     pub trust: Vec<String>,
 }
 
@@ -38,7 +39,12 @@ impl Trusted {
     /// Whoever signs trusts their own key.
     pub fn open(&self, context: &Context, signer: Option<&SecretKey>) -> Result<Caches, Error> {
         let own = signer.map(|signer| Ok(signer.public.clone()));
-        let keys = self.trust.iter().map(|key| TrustedKey::load(key)).chain(own);
+        let keys = self
+            .trust
+            .iter()
+            .filter(|key| !key.is_empty())
+            .map(|key| TrustedKey::load(key))
+            .chain(own);
         self.addresses.open(context, keys.collect::<Result<_, _>>()?)
     }
 }

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 use super::Context;
-use super::report::{Outcome, Report};
+use super::caches::Trusted;
+use super::report::{Outcome, Report, Usage};
 use super::selection::Selection;
-use crate::build::CheckReport;
+use crate::build::{CheckReport, DeviceChoice};
+use crate::deploy::image::DriverPackage;
+use crate::deploy::testbed::{Facts, Testbed};
 use crate::recipe::Device;
 
 #[derive(clap::Args)]
@@ -13,15 +18,76 @@ pub struct Arguments {
     #[command(flatten)]
     selection: Selection,
 
-    /// Where kernels run
-    #[arg(long, value_enum, ignore_case = true, default_value = "cpu")]
-    device: Device,
+    /// Where kernels run: `cpu`, `gpu`, or `sim:FAMILY` for Intel's driver posing as a GPU
+    #[arg(long, default_value = "cpu", value_parser = device_choice)]
+    device: DeviceChoice,
+
+    /// For `sim`, the driver's packages, each a .deb file or `URL#sha256=HASH`; by default the image's
+    #[arg(long, value_name = "DEB", num_args = 1..)]
+    driver: Vec<DriverPackage>,
+
+    #[command(flatten)]
+    caches: Trusted,
+}
+
+fn device_choice(text: &str) -> Result<DeviceChoice, &'static str> {
+    let text = text.to_ascii_lowercase();
+    let (device, family) = match text.split_once(':') {
+        Some((device, family)) => (device, Some(family.trim().to_owned())),
+        None => (text.as_str(), None),
+    };
+    let device = match device.trim() {
+        "cpu" => Device::Cpu,
+        "gpu" => Device::Gpu,
+        "sim" => Device::Sim,
+        _ => return Err("give cpu, gpu or sim:FAMILY"),
+    };
+    Ok(DeviceChoice { device, family })
+}
+
+#[derive(Serialize)]
+struct Checked {
+    #[serde(flatten)]
+    report: CheckReport,
+    #[serde(flatten)]
+    facts: Facts,
 }
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
+        if !self.driver.is_empty() && self.device.device != Device::Sim {
+            let remedy = "add --device sim:FAMILY; --device gpu uses this machine's own driver";
+            return Err(Usage::new("--driver is for a simulated GPU", remedy).into());
+        }
         let selected = self.selection.load(context)?;
-        context.finish(&context.builder(&context.store()?).check(&selected.target()?, self.device)?)
+        let target = selected.target()?;
+        // A slip in the family's name must not cost the driver's download.
+        self.device.setup(&selected.recipe)?;
+        let (store, caches) = (context.store()?, self.caches.open(context, None)?);
+        let builder = context.builder(&store).with_caches(&caches);
+        let Testbed { root, facts } =
+            Testbed::prepare(self.device.device, &builder.fetcher, &self.driver)?;
+        context.finish(&Checked { report: builder.check(&target, &self.device, &root)?, facts })
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { report, facts } = self;
+        write!(f, "{report}")?;
+        let Some(driver) = &facts.driver else { return Ok(()) };
+        let file = report.artifact.file_name().unwrap_or_default().display();
+        writeln!(f, "\nSummary, for a bug report:\n  bundle    {}", env!("CARGO_PKG_VERSION"))?;
+        writeln!(f, "  artifact  {file} ({})", report.digest.short())?;
+        writeln!(f, "  device    {}, driver {driver}", report.device)?;
+        if let Some(host) = &facts.host {
+            writeln!(f, "  GPUs      {}\n  system    {}", host.gpus, host.system)?;
+        }
+        report.checks.iter().try_for_each(|check| {
+            let verdict = if check.passed { "ok" } else { "FAILED" };
+            let (name, seconds) = (&check.name, check.seconds);
+            writeln!(f, "  {name:9} {verdict} in {seconds:.0} s: {}", check.last_line())
+        })
     }
 }
 
@@ -29,12 +95,7 @@ impl fmt::Display for CheckReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for check in &self.checks {
             if check.passed {
-                writeln!(
-                    f,
-                    "ok      {}: {}",
-                    check.name,
-                    check.output_tail.lines().last().unwrap_or("no output")
-                )?;
+                writeln!(f, "ok      {}: {}", check.name, check.last_line())?;
                 continue;
             }
             writeln!(
@@ -55,7 +116,7 @@ impl fmt::Display for CheckReport {
         }
         self.not_run
             .iter()
-            .try_for_each(|name| writeln!(f, "not run {name}: it is for the other --device"))?;
+            .try_for_each(|name| writeln!(f, "not run {name}: it is for another --device"))?;
         if !self.unverified.is_empty() {
             writeln!(f, "\nNot verified:")?;
             self.unverified.iter().try_for_each(|what| writeln!(f, "  {what}"))?;
@@ -70,8 +131,8 @@ impl fmt::Display for CheckReport {
     }
 }
 
-impl Report for CheckReport {
+impl Report for Checked {
     fn succeeded(&self) -> bool {
-        self.passed
+        self.report.passed
     }
 }

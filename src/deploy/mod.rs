@@ -15,6 +15,7 @@ mod process;
 mod server;
 pub mod setup;
 mod stamp;
+pub mod testbed;
 
 pub use error::{Error, Fault};
 pub use invocation::quote;

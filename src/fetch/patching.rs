@@ -14,13 +14,23 @@ impl PinnedSource<'_> {
         writer: &mut TreeWriter,
     ) -> Result<(), Error> {
         let Self { recipe, name, .. } = *self;
+        let skip =
+            |file: &str| progress::say("Skipping", format_args!("{file}: `{name}` has it already"));
+        let mut is_mended = !patch.mended_if.is_empty();
+        for (file, mark) in &patch.mended_if {
+            is_mended &= writer.folder().text(file)?.is_some_and(|text| text.contains(mark));
+        }
+        if is_mended {
+            skip(&patch.files[0]);
+            return Ok(());
+        }
         let mut refusals = Vec::new();
         for direction in [Direction::Forward, Direction::Backward] {
             for file in patch.forms() {
                 match (patch::prepare(recipe.text(&file), direction, writer.folder()), direction) {
                     (Ok(edits), Direction::Forward) => return Ok(edits.write(writer)?),
                     (Ok(_), Direction::Backward) => {
-                        progress::say("Skipping", format_args!("{file}: `{name}` has it already"));
+                        skip(&file);
                         return Ok(());
                     }
                     (Err(PatchError::Store(error)), _) => return Err(error.into()),

@@ -47,7 +47,7 @@ impl PinnedSource<'_> {
         };
         let patches = self.source.patches.iter().map(|patch| {
             let forms: Vec<&str> = patch.forms().map(|file| self.recipe.text(&file)).collect();
-            (forms, patch.optional.is_some())
+            (forms, patch.optional.is_some(), &patch.mended_if)
         });
         let patches: Vec<_> = patches.collect();
         let key = Digest::of_work("source", &(packages, &self.source.subdir, patches));

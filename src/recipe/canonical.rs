@@ -21,12 +21,8 @@ impl Recipe {
     pub fn canonical(&self, output: &Name) -> Result<Canonical, Error> {
         let used = self.needed_by(output);
         let mut canonical = Canonical { texts: BTreeMap::new(), embedded: BTreeMap::new() };
-        let mut definition = Definition {
-            description: None,
-            default_output: None,
-            check: BTreeMap::new(),
-            ..self.definition.clone()
-        };
+        let mut definition =
+            Definition { description: None, default_output: None, ..self.definition.clone() };
         definition.output.retain(|name, _| **name == *output);
         definition.source.retain(|name, _| used.contains(name));
         definition.step.retain(|name, _| used.contains(name));

@@ -172,10 +172,12 @@ impl Family {
         let facts = self.options.facts(choices);
         let mut table = self.documents.merged()?;
         self.apply_overlays(&mut table, &facts)?;
-        if let Some(DeValue::Table(outputs)) = table.get_mut("output").map(Spanned::get_mut) {
-            let inherit =
-                |(name, output)| Ok((Spanned::clone(name), self.inherit(outputs, output, 0)?));
-            *outputs = outputs.iter().map(inherit).collect::<Result<_, Error>>()?;
+        for kind in ["output", "check"] {
+            if let Some(DeValue::Table(all)) = table.get_mut(kind).map(Spanned::get_mut) {
+                let inherit =
+                    |(name, one)| Ok((Spanned::clone(name), self.inherit(kind, all, one, 0)?));
+                *all = all.iter().map(inherit).collect::<Result<_, Error>>()?;
+            }
         }
         self.complete(table, &facts)
     }
@@ -211,31 +213,32 @@ impl Family {
         Ok(())
     }
 
-    /// An output merged on top of the one that it `extends`.
+    /// An output or a check, merged on top of the one that it `extends`.
     fn inherit<'a>(
         &self,
-        outputs: &DeTable<'a>,
-        output: &RawValue<'a>,
+        kind: &str,
+        all: &DeTable<'a>,
+        one: &RawValue<'a>,
         depth: usize,
     ) -> Result<RawValue<'a>, Error> {
-        let mut own = self.expect_table(output.clone())?;
-        let Some(parent) = own.remove("extends") else { return Ok(output.clone()) };
+        let mut own = self.expect_table(one.clone())?;
+        let Some(parent) = own.remove("extends") else { return Ok(one.clone()) };
         let parent: Located<Name> = self.documents.parse(parent)?;
-        let Some(base) = outputs.get(parent.as_str()) else {
+        let Some(base) = all.get(parent.as_str()) else {
             return Err(self
                 .documents
-                .error(&parent.span, format!("there is no output `{parent}`")));
+                .error(&parent.span, format!("there is no {kind} `{parent}`")));
         };
         if depth == MAX_EXTENDS {
             let error = self.documents.error(
                 &parent.span,
                 format!("`extends` is over the limit of {MAX_EXTENDS} levels"),
             );
-            return Err(error.with_remedy("look for outputs that extend each other"));
+            return Err(error.with_remedy(format!("look for {kind}s that extend each other")));
         }
-        let mut merged = self.expect_table(self.inherit(outputs, base, depth + 1)?)?;
+        let mut merged = self.expect_table(self.inherit(kind, all, base, depth + 1)?)?;
         merge(&mut merged, own);
-        Ok(Spanned::new(output.span(), DeValue::Table(merged)))
+        Ok(Spanned::new(one.span(), DeValue::Table(merged)))
     }
 
     fn substitute(&self, value: &mut RawValue<'_>, facts: &Facts) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! Recipes: TOML files turned into validated types that remember where they were written.
 
 mod canonical;
+mod check;
 mod document;
 mod error;
 mod family;
@@ -19,17 +20,18 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub use canonical::Canonical;
+pub use check::{Check, Device, DeviceSetup};
 pub use error::{Error, USAGE_CODE, list};
 pub use family::{Family, Unread};
 use globset::{GlobBuilder, GlobMatcher};
-pub use model::{Check, Definition, Device, Output, Step, Variables};
+pub use model::{Definition, Output, Step};
 pub use options::Choices;
 pub use patch::Patch;
 pub use place::{Place, RECIPE_FILE, RECIPES_FOLDER, read_text};
 pub use replacement::Replacement;
 pub use schema::json_schema;
 pub use source::{CondaSpec, CrateSpec, Kind, PythonSpec, Request, Source};
-pub use values::{InputPath, Located, Name};
+pub use values::{InputPath, Located, Name, Variables};
 
 use crate::store::Tree;
 use document::Documents;
@@ -119,7 +121,9 @@ impl Recipe {
             return self.definition.source.keys().map(|name| name.value.clone()).collect();
         };
         let checks = self.definition.check.values().filter(|check| check.is_for(&output));
-        let checked = checks.flat_map(|check| &check.inputs).map(|input| input.value.clone());
+        let of_devices = self.definition.device.values().flat_map(|setup| &setup.inputs);
+        let checked = checks.flat_map(|check| &check.inputs).chain(of_devices);
+        let checked = checked.map(|input| input.value.clone());
         self.reach(self.needed_by(&output).into_iter().chain(checked))
     }
 

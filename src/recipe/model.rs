@@ -7,13 +7,13 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::check::{Check, Device, DeviceSetup};
 use super::options::RecipeOption;
 use super::source::Source;
-use super::values::{Destination, InputPath, InputPaths, Located, Name, VariableName};
+use super::values::{Destination, InputPath, Located, Name, OneOrMany, Variables};
 use crate::closure::{Soname, Version};
 use crate::store::RelativePath;
 
-pub type Variables = BTreeMap<VariableName, String>;
 pub type Table<T> = BTreeMap<Located<Name>, T>;
 
 /// Leaving defaults out keeps the canonical form, and so every key, stable as fields are added.
@@ -44,8 +44,10 @@ pub struct Definition {
     pub step: Table<Step>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub output: Table<Output>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing)]
     pub check: Table<Check>,
+    #[serde(default, skip_serializing)]
+    pub device: BTreeMap<Device, DeviceSetup>,
 }
 
 /// A bash script that turns input trees into one output tree, in the sandbox.
@@ -101,7 +103,7 @@ pub struct Output {
     #[serde(default, skip_serializing_if = "is_default")]
     pub library_path: Vec<RelativePath>,
     /// Each path in the artifact, and the `INPUT:PATH` that it comes from.
-    pub files: BTreeMap<Located<Destination>, Located<InputPaths>>,
+    pub files: BTreeMap<Located<Destination>, Located<OneOrMany<InputPath>>>,
     /// Files that are there at run time without being shipped, written as for `files`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub provided: BTreeMap<Destination, Located<InputPath>>,
@@ -153,49 +155,4 @@ pub struct Host {
     pub libraries: BTreeSet<Soname>,
     /// A conda source with copies of the host's libraries, to prove and check against.
     pub from: Option<Located<Name>>,
-}
-
-/// A program that `bundle check` runs against the unpacked artifact.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Check {
-    /// Sources and steps, each at `/in/NAME`. The artifact is at `/artifact`.
-    #[serde(default)]
-    pub inputs: BTreeSet<Located<Name>>,
-    /// The program and its arguments.
-    pub run: Located<Vec<String>>,
-    #[serde(default)]
-    pub vars: Variables,
-    /// As in "5m".
-    #[serde(default, with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
-    pub timeout: Option<Duration>,
-    /// Runs only with this `--device`.
-    pub device: Option<Device>,
-    /// Runs only for these outputs.
-    #[serde(default)]
-    pub outputs: BTreeSet<Located<Name>>,
-    /// Patterns for libraries that may be asked for and absent.
-    #[serde(default)]
-    pub optional: Vec<Located<String>>,
-    /// What passing does not show.
-    #[serde(default)]
-    pub unverified: Vec<String>,
-}
-
-impl Check {
-    pub fn is_for(&self, output: &Name) -> bool {
-        self.outputs.is_empty() || self.outputs.contains(output)
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Device {
-    /// In a bare root, with no hardware but the processor.
-    Cpu,
-    /// With the host's drivers and render nodes.
-    Gpu,
 }

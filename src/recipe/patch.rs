@@ -1,9 +1,12 @@
 //! One change to a source, which a recipe may give in several forms.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::InvalidValue;
+use crate::store::RelativePath;
 
 /// A unified diff's file, or a table that says more of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,13 +15,11 @@ pub struct Patch {
     /// At least one. The first that fits is applied.
     pub files: Vec<String>,
     pub optional: Option<String>,
+    pub mended_if: BTreeMap<RelativePath, String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(
-    untagged,
-    expecting = "expected a file, or a table with `file` or `any-of`, and `optional`"
-)]
+#[serde(untagged, expecting = "expected a file, or a table with `file` or `any-of`")]
 enum Written {
     File(String),
     Table(Described),
@@ -33,6 +34,9 @@ struct Described {
     any_of: Vec<String>,
     /// Why the build can do without it, where it does not fit.
     optional: Option<String>,
+    /// Files, and a text of each, that show that the source has a mend of its own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    mended_if: BTreeMap<RelativePath, String>,
 }
 
 impl TryFrom<Written> for Patch {
@@ -40,11 +44,13 @@ impl TryFrom<Written> for Patch {
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         match written {
-            Written::File(file) => Ok(Self { files: vec![file], optional: None }),
-            Written::Table(Described { file, any_of, optional })
+            Written::File(file) => {
+                Ok(Self { files: vec![file], optional: None, mended_if: BTreeMap::new() })
+            }
+            Written::Table(Described { file, any_of, optional, mended_if })
                 if file.is_some() == any_of.is_empty() =>
             {
-                Ok(Self { files: file.into_iter().chain(any_of).collect(), optional })
+                Ok(Self { files: file.into_iter().chain(any_of).collect(), optional, mended_if })
             }
             Written::Table(_) => Err(InvalidValue("give either `file` or `any-of`".to_owned())),
         }
@@ -52,10 +58,12 @@ impl TryFrom<Written> for Patch {
 }
 
 impl From<Patch> for Written {
-    fn from(Patch { files, optional }: Patch) -> Self {
+    fn from(Patch { files, optional, mended_if }: Patch) -> Self {
         match (files.as_slice(), optional) {
-            ([file], None) => Self::File(file.clone()),
-            (_, optional) => Self::Table(Described { file: None, any_of: files, optional }),
+            ([file], None) if mended_if.is_empty() => Self::File(file.clone()),
+            (_, optional) => {
+                Self::Table(Described { file: None, any_of: files, optional, mended_if })
+            }
         }
     }
 }

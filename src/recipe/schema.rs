@@ -20,10 +20,12 @@ pub fn json_schema() -> Value {
         "type": "object",
         "additionalProperties": { "$ref": "#" },
     });
-    schema["definitions"]["Output"]["properties"]["extends"] = json!({
-        "description": "An output whose values lie underneath this one's.",
-        "type": "string",
-    });
+    for kind in ["Output", "Check"] {
+        schema["definitions"][kind]["properties"]["extends"] = json!({
+            "description": "Another of its kind, whose values lie underneath this one's.",
+            "type": "string",
+        });
+    }
     schema
 }
 

@@ -33,6 +33,8 @@ pub fn validate(definition: &Definition, documents: &Documents) -> Result<(), Er
             return Err(documents.error(&check.run.span, "`run` needs a program"));
         }
     }
+    let mut of_devices = definition.device.values().flat_map(|setup| &setup.inputs);
+    of_devices.try_for_each(|input| rules.input(input))?;
     definition.default_output.iter().try_for_each(|output| rules.output(output))
 }
 

@@ -2,11 +2,13 @@
 
 use std::borrow::{Borrow, Cow};
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Deref, Range};
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::store::RelativePath;
@@ -160,6 +162,8 @@ impl fmt::Display for Name {
     }
 }
 
+pub type Variables = BTreeMap<VariableName, String>;
+
 /// The name of an environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VariableName(String);
@@ -231,27 +235,25 @@ impl fmt::Display for Destination {
     }
 }
 
-/// One `INPUT:PATH` or a list of them.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "OneOrMany")]
-pub struct InputPaths(pub Vec<InputPath>);
+/// One value, or a list of them.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct OneOrMany<T>(#[schemars(with = "Words<T>")] pub Vec<T>);
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected \"INPUT:PATH\" or a list of them")]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
+#[serde(untagged, expecting = "expected a text, or a list of them")]
+enum Words<T> {
+    One(T),
+    Many(Vec<T>),
 }
 
-impl TryFrom<OneOrMany> for InputPaths {
-    type Error = InvalidValue;
-
-    fn try_from(written: OneOrMany) -> Result<Self, Self::Error> {
-        match written {
-            OneOrMany::One(text) => Ok(Self(vec![text.parse()?])),
-            OneOrMany::Many(texts) => {
-                texts.iter().map(|text| text.parse()).collect::<Result<_, _>>().map(Self)
-            }
-        }
+/// They are read as texts first, since an untagged enum would hide why one of them is wrong.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let words = match Words::<String>::deserialize(deserializer)? {
+            Words::One(word) => vec![word],
+            Words::Many(words) => words,
+        };
+        let items = words.into_iter().map(|word| T::deserialize(word.into_deserializer()));
+        items.collect::<Result<_, _>>().map(Self)
     }
 }

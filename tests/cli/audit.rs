@@ -84,18 +84,15 @@ fn a_debian_package_is_named_with_its_suite_and_its_source() {
 }
 
 #[test]
-fn why_shows_the_chain_and_marks_dlopen_edges() {
+fn why_shows_the_chain_of_loads() {
     let workspace = Workspace::shared();
     let runner = crate::harness::ollama::runner();
     let why = |library| workspace.command(["why"]).arg(&runner).arg(library).run();
-    let chain = why("libze_loader").succeeds().stdout.replace("lib/ollama/sycl/", "");
+    let chain = why("libz.so.1").succeeds().stdout.replace("lib/ollama/sycl/", "");
     let expected = "libggml-sycl.so\n\
-        └─ needs lib/libsycl.so.8\n   \
-           └─ needs lib/libur_loader.so.0\n      \
-              └─ dlopens lib/libur_adapter_level_zero.so.0\n         \
-                 └─ dlopens lib/libze_loader.so.1\n";
+        └─ needs lib/libur_loader.so.0\n   \
+           └─ needs libz.so.1, from the host\n";
     assert_eq!(chain, expected);
-    why("libz.so.1").succeeds().says("needs libz.so.1, from the host");
     why("libcuda").exits(1).says("neither holds nor needs");
 }
 

@@ -30,6 +30,8 @@ fn a_library_that_is_shipped_and_never_opened_is_listed_with_its_reason() {
     let unopened =
         serde_json::json!([{ "path": "lib/libz.so.1", "reason": "opened at run time by hello" }]);
     assert_eq!(report["never_opened"], unopened);
+    let why = workspace.bundle(["why", report["artifact"].as_str().unwrap(), "libz"]).succeeds();
+    assert_eq!(why.stdout, "bin/hello\n└─ dlopens lib/libz.so.1\n");
 }
 
 #[test]

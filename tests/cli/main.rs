@@ -26,3 +26,4 @@ mod rebuild;
 mod recipe;
 mod relocation;
 mod sandbox;
+mod simulation;

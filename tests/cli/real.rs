@@ -87,7 +87,37 @@ fn offloads_every_layer_and_agrees_with_the_cpu(new_engine: bool) {
 
     assert!(offloaded.starts_with(" 7, 8"), "{offloaded}");
     assert_eq!(offloaded, ollama.generate(Some(0)));
-    assert!(ollama.server.log().len() > log.len(), "the model was not loaded again");
+    let later = ollama.server.log().split_off(log.len());
+    assert!(
+        later.contains("CPU")
+            && !later.contains("offloaded 31/31")
+            && !later.contains("SYCL0 compute"),
+        "{later}"
+    );
+}
+
+#[test]
+fn another_oneapi_on_the_library_path_does_not_get_in() {
+    let wheels = "['intel-cmplr-lib-ur==2026.0.0', 'intel-cmplr-lib-rt==2026.0.0', 'umf==1.1.0', 'tcmlib==1.5.0']";
+    let foreign = tools::unpinned(&format!("wheels = {wheels}")).join("lib");
+    let workspace = Workspace::shared();
+    let mut variables = ollama::cpu_device();
+    variables.insert(
+        "LD_LIBRARY_PATH",
+        format!("{}:{}", foreign.display(), variables["LD_LIBRARY_PATH"]),
+    );
+    let ollama = serve(&workspace, &variables);
+    let answer = ollama.generate(None);
+    assert!(ollama.server.log().contains("offloaded 31/31 layers"), "{}", ollama.server.log());
+    assert_eq!(answer, " 7, 8, 9");
+
+    let runners =
+        format!("cat $(printf '/proc/%s/maps ' $(pgrep --parent {}))", ollama.server.child.id());
+    let mapped = workspace.shell(&runners).says("sycl/lib/libur_loader.so.0");
+    let shipped = workspace.shell("ls 'an ollama/lib/ollama/sycl/lib'").stdout;
+    for library in shipped.lines() {
+        assert!(!mapped.stdout.contains(foreign.join(library).to_str().unwrap()), "{library}");
+    }
 }
 
 #[test]

@@ -1,9 +1,9 @@
-// Runs each case on the SYCL backend and on Ollama's CPU backend, and compares the results.
-// Usage: ops SYCL_BACKEND OLLAMA_CPU_BACKEND matched|llama-cpp [PART_OF_A_NAME]
+// Runs each case, or a whole model, on the SYCL backend and on Ollama's CPU backend, and compares the results.
+// Usage: ops SYCL_BACKEND OLLAMA_CPU_BACKEND matched|llama-cpp|model [PART_OF_A_NAME]
+#include "device.h"
 #include "ops.h"
 
 #include "ggml-alloc.h"
-#include "ggml-backend.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -43,19 +43,6 @@ void Inputs::upload() const {
     }
 }
 
-namespace {
-
-using Result = std::vector<float>;
-
-ggml_backend_t start_backend(const char * path) {
-    void * library = dlopen(path, RTLD_NOW);
-    void * init = library ? dlsym(library, "ggml_backend_init") : nullptr;
-    if (!init) errx(1, "%s", dlerror());
-    ggml_backend_reg_t registry = reinterpret_cast<ggml_backend_reg_t (*)()>(init)();
-    if (ggml_backend_reg_dev_count(registry) == 0) errx(1, "%s finds no device", path);
-    return ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), nullptr);
-}
-
 Result download(const ggml_tensor * tensor) {
     Result result(ggml_nelements(tensor));
     std::vector<char> bytes(ggml_nbytes(tensor));
@@ -68,6 +55,17 @@ Result download(const ggml_tensor * tensor) {
         ggml_get_type_traits(tensor->type)->to_float(bytes.data(), result.data(), result.size());
     }
     return result;
+}
+
+namespace {
+
+ggml_backend_t start_backend(const char * path) {
+    void * library = dlopen(path, RTLD_NOW);
+    void * init = library ? dlsym(library, "ggml_backend_init") : nullptr;
+    if (!init) errx(1, "%s", dlerror());
+    ggml_backend_reg_t registry = reinterpret_cast<ggml_backend_reg_t (*)()>(init)();
+    if (ggml_backend_reg_dev_count(registry) == 0) errx(1, "%s finds no device", path);
+    return ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), nullptr);
 }
 
 // Nothing, if the backend refuses one of the case's ops.
@@ -95,29 +93,10 @@ std::optional<Result> run(const Case & test, ggml_backend_t backend) {
     return result;
 }
 
-double normalised_error(const Result & actual, const Result & expected) {
-    double error = 0, norm = 0;
-    for (size_t i = 0; i < expected.size(); i++) {
-        const double difference = double{actual[i]} - expected[i];
-        error += difference * difference;
-        norm += double{expected[i]} * expected[i];
-    }
-    return error / norm;
-}
-
-}  // namespace
-
-int main(int argc, char ** argv) {
-    if (argc != 4 && argc != 5) errx(2, "usage: ops SYCL_BACKEND OLLAMA_CPU_BACKEND matched|llama-cpp [PART_OF_A_NAME]");
-    // Unbuffered, so that a crash or a hang leaves the case's name as the last output.
-    setvbuf(stdout, nullptr, _IONBF, 0);
-    ggml_backend_t sycl = start_backend(argv[1]);
-    ggml_backend_t cpu = start_backend(argv[2]);
-    const bool newer = std::string(argv[3]) == "llama-cpp";
-
-    int agreed = 0, refused = 0, failed = 0;
+bool check_cases(ggml_backend_t sycl, ggml_backend_t cpu, bool newer, const std::string & wanted) {
+    int passed = 0, refused = 0, failed = 0;
     for (const Case & test : model_cases(newer)) {
-        if (argc == 5 && test.name.find(argv[4]) == std::string::npos) continue;
+        if (test.name.find(wanted) == std::string::npos) continue;
         printf("%-44s", test.name.c_str());
         const std::optional<Result> expected = run(test, cpu);
         if (!expected) errx(1, "Ollama's CPU backend refuses %s", test.name.c_str());
@@ -125,16 +104,50 @@ int main(int argc, char ** argv) {
         if (!actual) {
             puts(test.may_refuse ? "left to the CPU" : "FAILED: not supported");
             (test.may_refuse ? refused : failed)++;
-            continue;
+        } else if (is_simulated()) {
+            puts("launched");
+            passed++;
+        } else {
+            const double error = normalised_error(*actual, *expected);
+            const bool agrees = error <= test.tolerance;  // False for NaN.
+            printf(agrees ? "NMSE %.1e\n" : "FAILED: NMSE %.1e, above %.0e\n", error, test.tolerance);
+            (agrees ? passed : failed)++;
         }
-        const double error = normalised_error(*actual, *expected);
-        const bool agrees = error <= test.tolerance;  // False for NaN.
-        printf(agrees ? "NMSE %.1e\n" : "FAILED: NMSE %.1e, above %.0e\n", error, test.tolerance);
-        (agrees ? agreed : failed)++;
     }
-    printf("%s: %d cases agree, %d left to the CPU, %d failed\n",
-           ggml_backend_dev_description(ggml_backend_get_device(sycl)), agreed, refused, failed);
+    printf("%s: %d cases %s, %d left to the CPU, %d failed%s\n", ggml_backend_dev_description(ggml_backend_get_device(sycl)),
+           passed, is_simulated() ? "launched" : "agree", refused, failed, is_simulated() ? ("; " + simulation_note()).c_str() : "");
+    return failed == 0 && passed > 0;
+}
+
+bool check_model(ggml_backend_t sycl, ggml_backend_t cpu) {
+    // Each backend quantises a product's activations in its own way, and four layers add that up.
+    constexpr double tolerance = 2e-3;
+    int failed = 0, most_splits = 0;
+    for (int tokens : {32, 1}) {
+        printf("a whole model, batch %-4d", tokens);
+        const ModelRun expected = run_model({cpu}, tokens), actual = run_model({sycl, cpu}, tokens);
+        failed += !judge_model(actual.splits, normalised_error(actual.logits, expected.logits), tolerance);
+        most_splits = std::max(most_splits, actual.splits);
+    }
+    summarise_models("transformer " + std::to_string(most_splits) + ", ", failed);
+    return failed == 0;
+}
+
+}  // namespace
+
+int main(int argc, char ** argv) {
+    if (argc != 4 && argc != 5) errx(2, "usage: ops SYCL_BACKEND OLLAMA_CPU_BACKEND matched|llama-cpp|model [PART_OF_A_NAME]");
+    // Unbuffered, so that a crash or a hang leaves the case's name as the last output.
+    setvbuf(stdout, nullptr, _IONBF, 0);
+    ggml_backend_t sycl = start_backend(argv[1]);
+    ggml_backend_t cpu = start_backend(argv[2]);
+    ggml_backend_dev_props properties;
+    ggml_backend_dev_get_props(ggml_backend_get_device(sycl), &properties);
+    introduce(properties.description, properties.device_id);
+
+    const std::string mode = argv[3];
+    const bool passed = mode == "model" ? check_model(sycl, cpu) : check_cases(sycl, cpu, mode == "llama-cpp", argc == 5 ? argv[4] : "");
     ggml_backend_free(sycl);
     ggml_backend_free(cpu);
-    return failed == 0 && agreed > 0 ? 0 : 1;
+    return passed ? 0 : 1;
 }

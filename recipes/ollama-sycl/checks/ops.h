@@ -1,7 +1,7 @@
 // A case of the `ops` check, and the inputs that it may ask for.
 #pragma once
 
-#include "ggml.h"
+#include "ggml-backend.h"
 
 #include <functional>
 #include <string>
@@ -39,3 +39,15 @@ struct Case {
 
 // A `newer` ggml-sycl may not refuse what it was chosen for.
 std::vector<Case> model_cases(bool newer);
+
+using Result = std::vector<float>;
+
+Result download(const ggml_tensor * tensor);
+
+struct ModelRun {
+    Result logits;
+    int splits;
+};
+
+// The weights go to the first of `backends`, and the last is the CPU.
+ModelRun run_model(std::vector<ggml_backend_t> backends, int tokens);

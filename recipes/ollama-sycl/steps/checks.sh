@@ -5,5 +5,5 @@ x86_64-conda-linux-gnu-gcc -dumpspecs >specs
 flags=(-B. -Wall -Wextra -Werror -s)
 
 mkdir /out/bin
-x86_64-conda-linux-gnu-g++ "${flags[@]}" -std=c++17 -I/in/ggml/include /in/checks-source/*.cpp \
+x86_64-conda-linux-gnu-g++ "${flags[@]}" -std=c++17 -I/in/ggml/include -I/in/sycl-checks-source /in/checks-source/*.cpp \
     /in/ollama/lib/ollama/libggml-base.so.0 -Wl,-rpath,/artifact/lib/ollama -ldl -o /out/bin/ops

@@ -1,9 +1,10 @@
 // Runs llama.cpp's test-backend-ops on each line of ops.txt. That program passes cases that
 // the backend refuses, so here a refusal fails, and so does a line that selects nothing.
-// Usage: listed-ops BACKEND cpu|gpu
+// Usage: listed-ops BACKEND
+#include "device.h"
+
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <err.h>
 #include <fstream>
 #include <regex>
@@ -16,6 +17,8 @@ namespace {
 
 constexpr const char * list_path = "/in/sycl-checks/ops.txt";
 constexpr const char * program = "/in/test-backend-ops/bin/test-backend-ops";
+// As steps/test-backend-ops.sh has it.
+constexpr int some_value_is_wrong = 3;
 
 struct Counts {
     int passed = 0, refused = 0, wrong = 0;
@@ -49,7 +52,7 @@ Counts count(const std::string & output) {
     std::smatch found;
     for (std::string line; std::getline(lines, line);) {
         if (!std::regex_search(line, found, row)) continue;
-        const bool supported = found[3] == "1", right = supported && found[4].length() == 0;
+        const bool supported = found[3] == "1", right = supported && (is_simulated() || found[4].length() == 0);
         (right ? counts.passed : supported ? counts.wrong : counts.refused)++;
         if (!right) printf("%s: %s\n", supported ? "WRONG" : "REFUSED", line.c_str());
     }
@@ -59,34 +62,40 @@ Counts count(const std::string & output) {
 }  // namespace
 
 int main(int argc, char ** argv) {
-    if (argc != 3) errx(2, "usage: listed-ops BACKEND cpu|gpu");
+    if (argc != 2) errx(2, "usage: listed-ops BACKEND");
     setvbuf(stdout, nullptr, _IONBF, 0);
     setenv("GGML_BACKEND_PATH", argv[1], 1);
-    const bool on_gpu = strcmp(argv[2], "gpu") == 0;
 
     std::ifstream list(list_path);
     if (!list) err(1, "%s", list_path);
     Counts total;
-    int broken = 0, not_run = 0;
+    const char * verb = is_simulated() ? "launched" : "passed";
+    std::vector<std::string> broken;
+    int not_run = 0;
     for (std::string line; std::getline(list, line);) {
         std::string devices, op, parameters;
         std::istringstream words(line);
         if (!(words >> devices) || devices[0] == '#') continue;
         if (!(words >> op >> parameters) || (devices != "any" && devices != "gpu")) errx(1, "bad line: %s", line.c_str());
-        if (devices == "gpu" && !on_gpu) {
+        if (devices == "gpu" && device() == "cpu") {
             not_run++;
             continue;
         }
+        // First, so that a hang leaves the op as the last output.
+        printf("%-24s ", op.c_str());
         int status;
         const Counts counts = count(run(op, parameters, status));
-        printf("%-24s %d passed, %d refused, %d wrong\n", op.c_str(), counts.passed, counts.refused, counts.wrong);
-        if (counts.refused + counts.wrong == 0 && (status != 0 || counts.passed == 0)) {
-            printf("BROKEN: %s %s: %s\n", op.c_str(), parameters.c_str(), status ? "the program failed" : "no such case");
-            broken++;
+        printf("%d %s, %d refused, %d wrong\n", counts.passed, verb, counts.refused, counts.wrong);
+        const bool is_expected = WIFEXITED(status) && WEXITSTATUS(status) == some_value_is_wrong && (is_simulated() || counts.wrong > 0);
+        const bool broke_off = status != 0 && !is_expected;
+        if (broke_off || counts.passed + counts.refused + counts.wrong == 0) {
+            printf("BROKEN: %s %s: %s\n", op.c_str(), parameters.c_str(), broke_off ? "the program failed" : "no such case");
+            broken.push_back(op);
         }
         total = {total.passed + counts.passed, total.refused + counts.refused, total.wrong + counts.wrong};
     }
-    printf("%d cases passed, %d refused, %d wrong; %d lines broken, %d for a GPU only\n", total.passed, total.refused,
-           total.wrong, broken, not_run);
-    return total.passed > 0 && total.refused + total.wrong + broken == 0 ? 0 : 1;
+    printf("%d cases %s, %d refused, %d wrong; %zu lines broken", total.passed, verb, total.refused, total.wrong, broken.size());
+    for (const std::string & op : broken) printf(" (%s)", op.c_str());
+    printf(", %d for a GPU only%s\n", not_run, is_simulated() ? ("; " + simulation_note()).c_str() : "");
+    return total.passed > 0 && total.refused + total.wrong == 0 && broken.empty() ? 0 : 1;
 }

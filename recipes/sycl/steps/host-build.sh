@@ -21,13 +21,14 @@ cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \
     -DLLAMA_BUILD_UI=OFF \
     -DLLAMA_USE_PREBUILT_UI=OFF \
     -DLLAMA_CURL=OFF \
-    -DLLAMA_OPENSSL=OFF
+    -DLLAMA_OPENSSL=OFF \
+    ${CMAKE_OPTIONS-}
 ninja -C build -j "$JOBS" $TARGETS
 
 mkdir /out/bin /out/lib
 for file in build/bin/*; do
     case ${file##*/} in
-        libggml-cpu* | llama-*) cp -P "$file" /out/bin ;;
+        libggml-cpu* | llama-* | test-*) cp -P "$file" /out/bin ;;
         *) cp -P "$file" /out/lib ;;
     esac
 done

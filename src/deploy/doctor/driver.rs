@@ -45,10 +45,15 @@ pub fn level_zero(
         return Err(Fault::new(need, distribution.driver()).into());
     }
     if !has_opencl {
-        warnings.push(Fault::new(
-            "Intel's OpenCL driver is not installed, and oneDNN may need it to compile its kernels",
-            distribution.driver(),
-        ));
+        let problem = "Intel's OpenCL driver is not installed, and oneMKL's batched products crash without it";
+        let fault = Fault::new(problem, distribution.driver());
+        // With oneDNN, only a few ops reach oneMKL.
+        let runner = super::runner::artifact(patient).and_then(Result::ok);
+        let gemm = runner.and_then(|mut runner| runner.manifest.identity.options.remove("gemm"));
+        if gemm.as_deref() == Some("onemkl") {
+            return Err(fault.into());
+        }
+        warnings.push(fault);
     }
     Ok(name)
 }

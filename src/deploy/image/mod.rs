@@ -20,8 +20,7 @@ use layer::Layer;
 pub use oci::Image;
 use parts::Parts;
 use rayon::prelude::*;
-#[allow(unused_imports)]
-pub use root::{DriverRoot, driver_root};
+pub use root::driver_root;
 
 use super::host::LEVEL_ZERO_DRIVER;
 use super::library::Shortfall;

@@ -7,7 +7,6 @@ use crate::deploy::Error;
 use crate::fetch::Fetcher;
 use crate::store::{Digest, Folder};
 
-#[allow(dead_code)]
 pub struct DriverRoot {
     /// A read-only root, with empty `/dev`, `/proc`, `/sys` and `/tmp` to mount on.
     pub folder: Folder,
@@ -16,7 +15,6 @@ pub struct DriverRoot {
 }
 
 /// With the `given` packages, or else the pinned driver.
-#[allow(dead_code)]
 pub fn driver_root(fetcher: &Fetcher<'_>, given: &[DriverPackage]) -> Result<DriverRoot, Error> {
     let (store, parts) = (fetcher.store, Parts::open()?);
     let mut files = system::base(fetcher, &parts)?;

@@ -4,7 +4,7 @@ mod bench;
 mod compose;
 mod doctor_hardware;
 mod doctor_runner;
-mod image;
+pub mod image;
 mod image_driver;
 mod install;
 mod install_layouts;

@@ -1,7 +1,10 @@
 //! The recipe family: its options, replaced sources, updates, and steps that hang or fail.
 
 mod failures;
+mod forge;
 mod options;
+mod releases;
+mod rows;
 mod slow;
 mod sources;
 mod update;

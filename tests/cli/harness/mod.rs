@@ -81,6 +81,18 @@ impl Workspace {
         workspace
     }
 
+    /// With the user's downloads and results, and no pin of theirs: a stand-in must not become one.
+    pub fn with_own_pins() -> Self {
+        let workspace = Self::new();
+        fs_err::create_dir_all(workspace.store.join("v1")).unwrap();
+        for area in ["v1/downloads", "v1/listings", "v1/locks", "v1/results", "v1/trees"] {
+            fs_err::create_dir_all(shared_store().join(area)).unwrap();
+            fs_err::os::unix::fs::symlink(shared_store().join(area), workspace.store.join(area))
+                .unwrap();
+        }
+        workspace
+    }
+
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.root.path().join("work").join(path)
     }

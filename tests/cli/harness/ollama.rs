@@ -73,6 +73,7 @@ pub fn cpu_device() -> Variables {
         // Newer ggml-sycl reads the second.
         ("GGML_SYCL_DISABLE_DNN", "1"),
         ("GGML_SYCL_ENABLE_DNN", "0"),
+        ("GGML_SYCL_XMX_GATHER_SHAPES", "0"),
         ("CL_CONFIG_CPU_FORCE_MAX_WORK_GROUP_SIZE", "1024"),
     ];
     variables.map(|(name, value)| (name, value.to_owned())).into()

@@ -28,6 +28,14 @@ pub fn source(recipe: &str, name: &str) -> PathBuf {
     fetched["sources"][name].as_str().unwrap().into()
 }
 
+/// The tree of a source, given by its keys, that no lockfile here pins. It is pinned on first use.
+pub fn unpinned(source: &str) -> PathBuf {
+    let workspace = Workspace::shared();
+    workspace.copying_recipe(&format!("{source}\nlock = false"));
+    let fetched = workspace.bundle(["fetch", "--json", "."]).succeeds().json();
+    fetched["sources"]["input"].as_str().unwrap().into()
+}
+
 /// A kept folder, which `make` fills unless an earlier run finished doing so.
 pub fn once(name: &str, make: impl FnOnce(&std::path::Path)) -> PathBuf {
     let _lock = exclusive(name);

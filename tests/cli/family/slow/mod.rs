@@ -2,6 +2,7 @@
 
 mod llama_cpp;
 mod ollama;
+mod releases;
 mod server;
 
 use std::path::Path;

@@ -1,0 +1,18 @@
+# Saves the made-up models of llama.cpp's test-llama-archs, and compiles the program that runs them.
+
+# The optimised ggml replaces the one that was built with the test.
+cp -r --no-preserve=mode /in/llama-tests/lib /out
+cp -r --no-preserve=mode --remove-destination /in/ggml-reference/. /out
+
+mkdir all /out/models
+for model in $MODELS; do
+    # A save holds every form of the architecture, and later releases take the name for a pattern.
+    LD_LIBRARY_PATH=/env/lib /in/llama-tests/bin/test-llama-archs -a "${model%-*}" -s 1 -o all
+    cp "all/$model.gguf" /out/models
+done
+
+# conda's specs file adds /env/lib as a run path. -B finds gcc's built-in specs first.
+x86_64-conda-linux-gnu-gcc -dumpspecs >specs
+x86_64-conda-linux-gnu-g++ -B. -std=c++17 -Wall -Wextra -s -I/in/host-source/{,ggml/}include \
+    /in/sycl-checks-source/models.cpp -L/out/lib -lllama -lggml -lggml-base \
+    -Wl,-rpath,'$ORIGIN/../lib' -o /out/bin/models

@@ -1,0 +1,124 @@
+//! The root that checks run in, and the device that they run on.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::sandbox::Sandbox;
+use super::stage::Stage;
+use super::{Error, Target};
+use crate::closure::glibc_libraries;
+use crate::recipe::{self, Device, DeviceSetup, Name, Recipe, list};
+use crate::store::{Entry, Folder};
+
+/// What the sandbox mounts for itself.
+const OWN_MOUNTS: [&str; 3] = ["dev", "proc", "tmp"];
+
+pub enum Root {
+    /// Only glibc and the output's `host.libraries`.
+    Bare,
+    /// These parts of this machine. Folders are read-only.
+    Host {
+        folders: &'static [&'static str],
+        devices: &'static str,
+    },
+    Tree(Folder),
+}
+
+/// `DEVICE`, or `DEVICE:FAMILY`.
+#[derive(Clone)]
+pub struct DeviceChoice {
+    pub device: Device,
+    pub family: Option<String>,
+}
+
+impl DeviceChoice {
+    /// What the recipe has for this device, with the family's variables.
+    pub fn setup(&self, recipe: &Recipe) -> Result<DeviceSetup, recipe::Error> {
+        let device = self.device;
+        let mut setup = recipe.definition.device.get(&device).cloned().unwrap_or_default();
+        let is_chosen = |name: &&Name| {
+            self.family.as_ref().is_some_and(|family| family.eq_ignore_ascii_case(name.as_str()))
+        };
+        if let Some(family) = setup.family.keys().find(is_chosen) {
+            setup.vars.extend(setup.family[family].clone());
+        } else if self.family.is_some() || !setup.family.is_empty() {
+            let offered = setup.family.keys().map(|family| format!("{device}:{family}"));
+            return Err(recipe::Error::Usage {
+                message: format!("{} has no device `{self}`", recipe.definition.name),
+                remedy: format!("its families for --device {device} are: {}", list(offered)),
+            });
+        }
+        Ok(setup)
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.device.fmt(f)?;
+        self.family.iter().try_for_each(|family| write!(f, ":{family}"))
+    }
+}
+
+impl Root {
+    pub(super) fn sandbox(&self, stage: &Stage<'_>, target: &Target<'_>) -> Result<Sandbox, Error> {
+        let mut sandbox = Sandbox::new();
+        match self {
+            Self::Bare => add_host_list(&mut sandbox, stage, target)?,
+            Self::Host { folders, devices } => {
+                for folder in *folders {
+                    sandbox.host_folder(folder);
+                }
+                sandbox.host_devices(devices);
+            }
+            // Mounted part by part, since a read-only root would have no room for the artifact.
+            Self::Tree(folder) => {
+                for (path, entry) in &folder.tree.entries {
+                    if path.parent().is_root() && !OWN_MOUNTS.contains(&path.as_str()) {
+                        match entry {
+                            Entry::Link { target } => sandbox.link(&format!("/{path}"), target),
+                            _ => sandbox.read_only(&folder.root.join(path), &format!("/{path}")),
+                        };
+                    }
+                }
+            }
+        }
+        Ok(sandbox)
+    }
+}
+
+fn add_host_list(
+    sandbox: &mut Sandbox,
+    stage: &Stage<'_>,
+    target: &Target<'_>,
+) -> Result<(), Error> {
+    let Some(from) = &stage.output.host.from else {
+        let (name, _) = stage
+            .recipe
+            .definition
+            .output
+            .get_key_value(&target.output)
+            .expect("the output exists");
+        let error = stage.recipe.error(&name.span, "checks need a host to run on");
+        return Err(error
+            .with_remedy("set `host.from` to a conda source that holds `sysroot_linux-64`")
+            .into());
+    };
+    let folders = stage.host_folders();
+    for library in glibc_libraries()
+        .chain(stage.output.host.libraries.iter().cloned())
+        .collect::<BTreeSet<_>>()
+    {
+        match folders.iter().map(|folder| folder.join(library.as_str())).find(|file| file.is_file())
+        {
+            Some(file) => drop(sandbox.read_only(&file, &format!("/lib64/{library}"))),
+            None if stage.output.host.libraries.contains(&library) => {
+                return Err(stage
+                    .recipe
+                    .error(&from.span, format!("`{from}` has no copy of the host's {library}"))
+                    .into());
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,232 @@
+//! Ollama from 0.30: the listed release, those without a row, and the official tarball.
+
+use serde_json::Value;
+
+use super::forge::{Forge, LLAMA_CPP, NEWEST, lay_out_release, level_zero_headers, llama_cpp};
+use crate::deploy::image;
+use crate::harness::{Runs, Workspace, checkout, driver, sha256};
+
+const WITH_NEWEST: &str = "--with=ollama=0.40.18";
+const BACKEND: &str = "ggml/src/ggml-sycl";
+
+/// With an empty store, and only the part of llama.cpp that is patched.
+fn forge() -> Forge {
+    let forge = Forge::new(Workspace::new());
+    forge.check_out(&llama_cpp("llama-cpp-python==0.3.38", "vendor/llama.cpp"), BACKEND);
+    forge
+}
+
+fn plan(forge: &Forge, release: &str) -> crate::harness::Run {
+    let release = format!("--with=ollama={release}");
+    forge.bundle(&["plan", &release, "--with=gemm=onednn", "--with=precision=f16"])
+}
+
+#[test]
+fn the_newest_listed_runner_passes_its_checks_by_value() {
+    (Workspace::shared().bundle(["check", WITH_NEWEST]).succeeds())
+        .says(" cases passed, 0 refused, 0 wrong; 0 lines broken")
+        .says("llama-dense 2, qwen35-dense 2, qwen3moe-moe 2, 0 failed; compared with the CPU");
+}
+
+#[test]
+fn it_shares_all_that_gcc_builds_with_llama_cpp_sycl() {
+    let workspace = Workspace::shared();
+    workspace.build(&[WITH_NEWEST]);
+    workspace.bundle(["init", "llama-cpp-sycl"]).succeeds();
+    let recipe = "recipes/llama-cpp-sycl/recipe.toml";
+    let output = "[output.ggml]\nfiles = { 'ggml.h' = 'host-source:ggml/include/ggml.h' }\nrequires = ['ggml-reference']";
+    workspace.write(recipe, workspace.read(recipe) + output);
+    let build = workspace.bundle(["build", "llama-cpp-sycl", "--output=ggml"]).succeeds();
+    build.never_says("Building ggml-reference");
+}
+
+#[test]
+fn a_release_without_a_row_takes_the_llama_cpp_that_its_tag_names_and_keeps_it() {
+    let forge = forge();
+    let key = |release: &str| {
+        forge.bundle(&["key", "--json", &format!("--with=ollama={release}")]).succeeds().json()
+    };
+    forge.tag("0.41.0", "b13000");
+    let first = key("0.41.0");
+    assert!(first["file"].as_str().unwrap().starts_with("ollama-sycl-0.41.0-runner-"));
+    assert_eq!(key(" V0.41.0"), first);
+    let pins = forge.workspace.shell("cat ../store/v1/pins/*");
+    let head = forge.workspace.shell(&format!("git -C {LLAMA_CPP} rev-parse b13000"));
+    (pins.says(r#"at = "b13000""#).says(head.last_line()).says(r#"at = "v0.41.0""#))
+        .says("https://github.com/ggml-org/llama.cpp")
+        .never_says("file://");
+
+    forge.workspace.write(&format!("{LLAMA_CPP}/NEWS"), "");
+    forge.tag("0.41.0", "b13000");
+    forge.workspace.write(&format!("{LLAMA_CPP}/NEWS"), "more");
+    forge.tag("0.42.0-rc1", "b13001");
+    assert_eq!(key("0.41.0"), first);
+    assert_ne!(key("0.42.0-rc1")["key"], first["key"]);
+    plan(&forge, "0.41.0")
+        .succeeds()
+        .says("sycl-expert-rows.patch: `llama-cpp` has it already")
+        .says("backend: to build")
+        .never_says("warning");
+    assert!(forge.downloads.requests().is_empty(), "a runner needs no tarball");
+    let export = ["fetch", "--with=ollama=0.41.0", "--export", "export"];
+    forge.bundle(&export).exits(2).says("lock = false");
+}
+
+#[test]
+fn a_release_that_cannot_be_served_lists_those_that_can() {
+    let forge = forge();
+    forge.tag("0.41.0", "b13000");
+    forge.workspace.write("forge/ollama/ollama/LLAMA_CPP_VERSION", "+refs/*:refs/* b1\n");
+    super::commit(&forge.workspace, "forge/ollama/ollama", "v0.43.0");
+    forge.workspace.shell("rm forge/ollama/ollama/LLAMA_CPP_VERSION");
+    super::commit(&forge.workspace, "forge/ollama/ollama", "v0.44.0");
+    for (release, cause) in [
+        ("0.29.1", "is not a value"),
+        ("latest", "is not a value"),
+        ("0.41.1", "has no tag or branch `v0.41.1`"),
+        ("0.41.0-rc1", "has no tag or branch `v0.41.0-rc1`"),
+        ("0.43.0", "LLAMA_CPP_VERSION does not hold one word"),
+        ("0.44.0", "has no file LLAMA_CPP_VERSION"),
+    ] {
+        (forge.bundle(&["build", &format!("--with=ollama={release}")]).exits(2).says(cause))
+            .says("0.24.0, 0.33.3, 0.40.18; or any other release from 0.30");
+    }
+}
+
+#[test]
+fn a_patch_that_does_not_fit_is_left_out_only_if_it_mends_no_result() {
+    let forge = forge();
+    let (workspace, backend) = (&forge.workspace, format!("{LLAMA_CPP}/{BACKEND}"));
+    workspace.shell(&format!("sed -i s/blocks_num_combine/renamed/ {backend}/fattn-common.hpp"));
+    forge.tag("0.41.0", "b13000");
+    (plan(&forge, "0.41.0").succeeds().says("sycl-attention-helpers.patch does not apply"))
+        .says("It is left out: it only speeds the build");
+
+    let mend = checkout("recipes/sycl/patches/sycl-softmax-memory.patch");
+    workspace.program("git").args(["-C", LLAMA_CPP, "apply"]).arg(mend).run().succeeds();
+    forge.tag("0.41.1", "b13001");
+    plan(&forge, "0.41.1").succeeds().says("sycl-softmax-memory.patch: `llama-cpp` has it already");
+
+    workspace.shell(&format!("sed -i s/nbytes_shared_low/renamed/ {backend}/softmax.cpp"));
+    forge.tag("0.41.2", "b13002");
+    plan(&forge, "0.41.2").exits(1).says("sycl-softmax-memory.patch does not apply");
+}
+
+#[test]
+fn full_and_its_image_are_the_official_tarball_less_other_runners_and_with_ours() {
+    let forge = Forge::new(Workspace::with_own_pins());
+    let workspace = &forge.workspace;
+    let full = ["build", WITH_NEWEST, "--output=full"];
+    lay_out_release(workspace, "");
+    forge.publish(NEWEST);
+    let tarball = format!("releases/v{NEWEST}/ollama-linux-amd64.tar.zst");
+    workspace.shell(&format!("echo more >>{tarball}"));
+    forge
+        .bundle(&full)
+        .exits(1)
+        .says("is not what was pinned")
+        .says(&sha256(&workspace.path(&tarball)));
+
+    forge.publish(NEWEST);
+    let artifact = forge.bundle(&full).succeeds().never_says("warning").last_line().to_owned();
+    let prefix = workspace.unpack(artifact.as_ref(), "prefix");
+    let differences = workspace.shell("diff -rq --no-dereference dist prefix || true").stdout;
+    let expected =
+        ["cuda_v12", "cuda_v13", "mlx_cuda_v13", "rocm_v7", "sycl", "vulkan"].map(|name| {
+            format!(
+                "Only in {}/lib/ollama: {name}\n",
+                if name == "sycl" { "prefix" } else { "dist" }
+            )
+        });
+    assert_eq!(differences, expected.concat());
+    let licence = "prefix/lib/ollama/sycl/licenses/ollama-linux-amd64.tar.zst/LICENSE";
+    assert!(workspace.read(licence).contains("Copyright (c) Ollama"));
+    forge
+        .bundle(&[
+            "build",
+            "--offline",
+            prefix.join("lib/ollama/sycl/.bundle/recipe").to_str().unwrap(),
+        ])
+        .succeeds()
+        .says(&artifact);
+
+    let runner = workspace.build(&[WITH_NEWEST]);
+    workspace
+        .command(["install", "--prefix", "dist"])
+        .arg(runner)
+        .run()
+        .succeeds()
+        .says("OLLAMA_VULKAN=0");
+
+    let mut make =
+        workspace.command(["image", WITH_NEWEST, "--offline", "-o", "image.tar", "--driver"]);
+    workspace.bundle(["fetch", "image"]).succeeds();
+    make.args(driver::testing()).run().succeeds();
+    image::unpack(workspace);
+    let ask = "ollama --version; echo $OLLAMA_VULKAN $OLLAMA_FLASH_ATTENTION; ls /opt/ollama/lib/ollama/*/libggml*";
+    let inside = image::enter(workspace).args(["sh", "-ec", ask]).run().succeeds();
+    let expected =
+        format!("ollama version is {NEWEST}\n0 1\n/opt/ollama/lib/ollama/sycl/libggml-sycl.so\n");
+    assert_eq!(inside.stdout, expected);
+}
+
+#[test]
+fn no_shipped_pin_is_debians_and_fetch_leaves_the_tarball_alone() {
+    let forge = Forge::new(Workspace::with_own_pins());
+    let lockfile: toml::Table = forge.workspace.read(checkout("lockfile.toml")).parse().unwrap();
+    let mut kinds = lockfile["input"].as_array().unwrap().iter().map(|input| &input["kind"]);
+    assert!(kinds.all(|kind| kind.as_str() != Some("deb")));
+    let fetched = forge.bundle(&["fetch", WITH_NEWEST, "--json"]).succeeds().json();
+    assert!(
+        fetched["sources"]["llama-cpp"].is_string() && fetched["sources"]["ollama"] == Value::Null
+    );
+    assert!(forge.downloads.requests().is_empty());
+}
+
+/// One program prints every layout, value and signature, compiled against each pair of headers.
+#[test]
+fn our_level_zero_headers_agree_with_the_real_ones() {
+    let workspace = Workspace::new();
+    let ours = checkout("recipes/sycl/level-zero");
+    let text = workspace.read(ours.join("ze_api.h")) + &workspace.read(ours.join("zes_api.h"));
+    let (mut facts, mut within) = (Vec::new(), None);
+    for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
+        let words: Vec<&str> = line
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty())
+            .collect();
+        match (words.as_slice(), within) {
+            (["struct", name], _) => {
+                within = Some(*name);
+                facts.extend([format!("sizeof({name})"), format!("alignof({name})")]);
+            }
+            ([], _) => within = None,
+            ([.., field], Some(name)) if !line.contains("unread") => {
+                facts.extend([
+                    format!("offsetof({name}, {field})"),
+                    format!("sizeof({name}::{field})"),
+                ]);
+            }
+            (["ze_result_t", function, ..], _) => facts.push(format!("typeid({function}).name()")),
+            _ => facts.extend(
+                words
+                    .iter()
+                    .filter(|word| word.starts_with("ZE") && !word.contains(char::is_lowercase))
+                    .map(ToString::to_string),
+            ),
+        }
+    }
+    assert_eq!(facts.iter().filter(|fact| fact.starts_with("typeid")).count(), 9);
+    let prints = facts.iter().map(|fact| format!(r#"std::cout << "{fact} " << {fact} << '\n';"#));
+    let head = "#include <iostream>\n#include <typeinfo>\n#include \"zes_api.h\"";
+    workspace.write(
+        "facts.cpp",
+        format!("{head}\nint main() {{ {} }}", prints.collect::<Vec<_>>().join("\n")),
+    );
+    let [ours, real] = [ours, level_zero_headers()].map(|headers| {
+        workspace.program("g++").arg("-I").arg(headers).arg("facts.cpp").run().succeeds();
+        // The real header gives its types a second name, with an underscore.
+        workspace.shell("./a.out | c++filt -t | sed -E 's/\\b_(zes?_)/\\1/g'").stdout
+    });
+    assert_eq!(ours, real);
+}
