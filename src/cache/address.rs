@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 use url::Url;
 
 use super::backend::{Backend, Unlisted};

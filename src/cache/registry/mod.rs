@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use login::Login;
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 use serde::Serialize;
 
 use crate::artifact::Artifact;

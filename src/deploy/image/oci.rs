@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 use serde_json::{Value, json};
 
 use super::NAME;
