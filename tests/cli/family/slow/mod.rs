@@ -1,9 +1,11 @@
 //! Builds that are too long for CI: `scripts/test --test cli -- --ignored slow`.
 
+mod elsewhere;
 mod llama_cpp;
 mod ollama;
 mod releases;
 mod server;
+mod simulation;
 
 use std::path::Path;
 
