@@ -167,7 +167,12 @@ fn accepted(mut response: Response) -> io::Result<Response> {
         serde_json::from_slice(&response.read_up_to(MAX_JSON_BYTES)?).unwrap_or_default();
     let said = ["message", "detail"].map(|field| body["errors"][0][field].as_str());
     let said: String = said.into_iter().flatten().flat_map(|text| [": ", text]).collect();
-    Err(io::Error::other(format!("the registry answered {status}{said}")))
+    let cause = format!("the registry answered {status}{said}");
+    // Docker's registry says so of a blob whose record another push is writing at that moment.
+    let is_race = ["DIGEST_INVALID", "MANIFEST_BLOB_UNKNOWN"]
+        .iter()
+        .any(|code| body["errors"][0]["code"] == *code);
+    Err(if is_race { http::passing(cause) } else { io::Error::other(cause) })
 }
 
 fn refused() -> io::Error {
