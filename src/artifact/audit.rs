@@ -34,6 +34,8 @@ const COMPILED: [&str; 3] = ["pyc", "a", "o"];
 pub struct Audit {
     /// The inputs whose files are searched, each with the folders that it was made in.
     pub old_places: BTreeMap<String, Vec<String>>,
+    /// Of those folders, the ones that were the input's own root.
+    pub old_roots: BTreeMap<String, Vec<String>>,
     pub accept: Vec<GlobMatcher>,
     /// Whether a finding is an error.
     pub strict: bool,

@@ -79,7 +79,7 @@ pub struct Record {
     pub origin: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
-    /// Whether its run path or interpreter was rewritten.
+    /// Whether its run path, its interpreter or its pkg-config prefix was rewritten.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub edited: bool,
 }

@@ -4,6 +4,7 @@ mod audit;
 mod compare;
 mod manifest;
 mod pack;
+mod pkg_config;
 mod read;
 mod room;
 mod sbom;

@@ -184,6 +184,7 @@ impl Collected {
         workers: usize,
     ) -> Result<Written, Error> {
         let Self { identity, layout, rules, edited, twins, old_places, scratch } = self;
+        audit.old_roots = [("tree".to_owned(), old_places["tree"].clone())].into();
         audit.old_places = old_places;
         let staged = Staged {
             identity,

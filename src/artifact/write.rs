@@ -77,6 +77,7 @@ impl Staged<'_> {
 
     /// Proves and audits the tree, then writes it. The bytes do not depend on `workers`.
     pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Written, Error> {
+        self.mend_pkg_config_files()?;
         let mut room = Room::default();
         self.layout.iter().try_for_each(|(path, node)| room.take(path, node))?;
         // Hashed before the proof and again in the archive, so what ships is what was proved.

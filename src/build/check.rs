@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::records::record_path;
 use super::sandbox::Sandbox;
 use super::stage::Stage;
-use super::step::record_path;
 use super::trace::{Absent, OpenWatch, absent_libraries};
 use super::watchdog::{Limits, supervise};
 use super::{Builder, Built, DeviceChoice, Error, Root, Target};
@@ -95,7 +95,8 @@ impl Builder<'_> {
         let watch = OpenWatch::start(unpacked.folder(), payload.map(|(path, _)| path))?;
         let mut outcomes = Vec::new();
         for (name, check) in &checks {
-            let mut sandbox = root.sandbox(&stage, target)?;
+            let etc = self.store().scratch()?;
+            let mut sandbox = root.sandbox(&stage, target, etc.path())?;
             sandbox.read_only(&unpacked.folder().root, "/artifact");
             outcomes.push(self.run_check(target, name, check, sandbox)?);
         }

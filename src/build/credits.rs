@@ -1,8 +1,9 @@
 //! Who an artifact's files come from: packages, licences, and what may not be shipped.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use super::{Builder, Error, Target};
+use super::{Builder, Error, Target, nested};
 use crate::artifact::{self, Staged};
 use crate::closure::{Node, Placed};
 use crate::fetch::{Package, PinnedSource};
@@ -27,7 +28,11 @@ impl Builder<'_> {
             }
         }
         // Source code that went into a shipped step is in the artifact too; its tools are not.
-        for pinned in target.pinned.sources(&recipe.reach(taken.keys().cloned()))? {
+        let shipped = recipe.reach(taken.keys().cloned());
+        for (name, nested) in nested::targets(target.pinned, &shipped)? {
+            self.credit_recipe(&nested, taken.get(name).map_or(&[], Vec::as_slice), staged)?;
+        }
+        for pinned in target.pinned.sources(&shipped)? {
             let files = taken.get(pinned.name).map_or(&[][..], Vec::as_slice);
             let kind = pinned.pins.first().map(|pin| pin.kind);
             if let Some((path, _)) = files.first().filter(|_| !pinned.source.may_redistribute()) {
@@ -48,6 +53,41 @@ impl Builder<'_> {
         }
         staged.packages.sort();
         staged.packages.dedup();
+        Ok(())
+    }
+
+    /// Another recipe's output brings all its packages and licences, since a step may have linked
+    /// in any part of it.
+    fn credit_recipe(
+        &self,
+        nested: &Target<'_>,
+        files: &[(RelativePath, RelativePath)],
+        staged: &mut Staged<'_>,
+    ) -> Result<(), Error> {
+        let artifact::Manifest { identity, packages, files: records, .. } =
+            self.manifest_of(nested)?;
+        let folder = self.store().folder(self.unpacked(nested)?)?;
+        let texts = identity.home.join(&RelativePath::fixed(LICENSES_FOLDER));
+        for (path, _) in folder.tree.below(&texts) {
+            if let Some(((source, _), place)) =
+                folder.file(path).zip(path.strip_prefix(&identity.home))
+            {
+                add_license(staged, &place, source)?;
+            }
+        }
+        for (path, inside) in files {
+            let owner = records.get(inside).and_then(|record| record.package.clone());
+            staged.owners.insert(path.clone(), owner.unwrap_or_else(|| identity.name.clone()));
+        }
+        staged.packages.extend(packages);
+        staged.packages.push(artifact::Package {
+            name: identity.name,
+            version: identity.version.unwrap_or_default(),
+            kind: None,
+            license: identity.license,
+            digest: folder.tree.digest(),
+            qualifiers: Vec::new(),
+        });
         Ok(())
     }
 
@@ -93,18 +133,7 @@ impl Builder<'_> {
                 let Some((source, _)) = package.folder.file(&package.top.join(&text)) else {
                     continue;
                 };
-                let place = text_place(&record.name, &text)?;
-                if !staged.layout.contains_key(&staged.identity.home.join(&place)) {
-                    staged.add(
-                        &place,
-                        Node::File(Placed {
-                            source,
-                            executable: false,
-                            vendor: true,
-                            origin: String::new(),
-                        }),
-                    )?;
-                }
+                add_license(staged, &text_place(&record.name, &text)?, source)?;
             }
             let texts =
                 staged.identity.home.join(&text_place(&record.name, &RelativePath::root())?);
@@ -132,6 +161,19 @@ impl Builder<'_> {
         }
         Ok(())
     }
+}
+
+/// A text that the output has placed there itself comes first.
+fn add_license(
+    staged: &mut Staged<'_>,
+    place: &RelativePath,
+    source: PathBuf,
+) -> Result<(), Error> {
+    if !staged.layout.contains_key(&staged.identity.home.join(place)) {
+        let text = Placed { source, executable: false, vendor: true, origin: String::new() };
+        staged.add(place, Node::File(text))?;
+    }
+    Ok(())
 }
 
 fn describe(

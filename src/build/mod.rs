@@ -5,13 +5,16 @@ mod check;
 mod credits;
 mod earlier;
 mod error;
+mod nested;
 mod package;
 mod plan;
 mod provenance;
 mod publish;
 mod rebuild;
+mod records;
 mod roots;
 mod sandbox;
+mod shell;
 mod stage;
 mod step;
 mod surroundings;
@@ -31,10 +34,11 @@ pub use plan::{Plan, StepPlan};
 pub use provenance::{is_checksum, is_statement};
 pub use publish::push_inputs;
 pub use rebuild::Cause;
+pub use records::latest_record;
 use roots::Purpose;
 use serde::Serialize;
+pub use shell::Variant;
 use step::Action;
-pub use step::latest_record;
 pub use surroundings::{DeviceChoice, Root};
 pub use target::Target;
 use variation::Variation;
@@ -188,6 +192,13 @@ impl<'a> Builder<'a> {
         for source in &by_pins {
             names.insert(source.name.value.clone(), source.key()?);
         }
+        let nested = nested::targets(pinned, &reached)?;
+        names.extend(nested.iter().map(|(name, target)| ((*name).clone(), target.tree_key())));
+        let build_nested = |is_needed: &dyn Fn(&Name) -> bool| {
+            let needed = nested.iter().filter(|(name, _)| is_needed(name));
+            let trees = needed.map(|(name, target)| Ok(((*name).clone(), self.unpacked(target)?)));
+            trees.collect::<Result<Vec<_>, Error>>()
+        };
 
         for (name, step) in recipe.steps_among(&reached) {
             let key = Action::new(recipe, step, |input| names.get(input).copied())
@@ -205,6 +216,7 @@ impl<'a> Builder<'a> {
                 trees.extend(
                     self.fetch(&by_pins.iter().filter(needed).copied().collect::<Vec<_>>())?,
                 );
+                trees.extend(build_nested(&|input| step.inputs.contains(input))?);
                 let action = Action::new(recipe, step, |input| trees.get(input).copied())
                     .expect("a step's inputs are fetched");
                 self.run_step(recipe, name, &action, key)
@@ -215,6 +227,7 @@ impl<'a> Builder<'a> {
         trees.extend(self.fetch(
             &by_pins.into_iter().filter(|source| wanted.contains(source.name)).collect::<Vec<_>>(),
         )?);
+        trees.extend(build_nested(&|input| wanted.contains(input))?);
         trees.retain(|name, _| wanted.contains(name));
         Ok(trees)
     }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter};
 
 use super::stage::Stage;
-use super::{Builder, Error, Target};
+use super::{Builder, Error, Target, nested};
 use crate::artifact::{Audit, METADATA_FOLDER, Manifest, Staged};
 use crate::closure::{self, Elf, Layout, Node, Placed, Rules};
 use crate::fetch::CONDA_PREFIX;
 use crate::progress::Task;
-use crate::recipe::{InputPath, Kind, Name};
+use crate::recipe::{Canonical, InputPath, Kind, Name};
 use crate::store::{self, BUFFER_SIZE, Changed, Digest, Entry, RelativePath, TreeWriter};
 
 impl Builder<'_> {
@@ -20,7 +20,11 @@ impl Builder<'_> {
     ) -> Result<Stage<'t>, Error> {
         let trees = self.realize(target.pinned, inputs)?;
         let folders = trees.into_iter().map(|(name, tree)| Ok((name, self.store().folder(tree)?)));
+        let nested = nested::targets(target.pinned, inputs)?;
+        let vendor_files =
+            nested.iter().map(|(name, it)| Ok(((*name).clone(), self.vendor_files(it)?)));
         Ok(Stage {
+            vendor_files: vendor_files.collect::<Result<_, Error>>()?,
             recipe: target.pinned.recipe,
             output: target.definition(),
             inputs: folders.collect::<Result<_, Error>>()?,
@@ -82,6 +86,18 @@ impl Builder<'_> {
         for (path, text) in &target.carried.texts {
             staged.add_text(&folder.join(path), text)?;
         }
+        self.embed_sources(target, &folder, staged)
+    }
+
+    fn embed_sources(
+        &self,
+        target: &Target<'_>,
+        folder: &RelativePath,
+        staged: &mut Staged<'_>,
+    ) -> Result<(), Error> {
+        for (name, nested) in target.nested()? {
+            self.embed_sources(&nested, &folder.join(&Canonical::nested_folder(name)), staged)?;
+        }
         for (place, name) in &target.carried.embedded {
             staged.add(&folder.join(place), Node::Directory)?;
             let source = target.pinned.sources(&[name.clone()].into())?[0];
@@ -107,21 +123,27 @@ impl Builder<'_> {
 
 /// What a step made may name the sandbox's folders, and a conda package was unpacked for `/env`.
 fn audit_of(stage: &Stage<'_>, rules: &Rules) -> Audit {
-    let old_places = stage.inputs.keys().map(|input| {
-        let folders: &[&str] = match stage.recipe.definition.source.get(input) {
-            None => &["/build", CONDA_PREFIX, "/out"],
-            Some(source) if source.request().is_some_and(|it| it.kind == Kind::Conda) => {
-                &[CONDA_PREFIX]
-            }
-            Some(_) => &[],
-        };
-        (input.to_string(), folders.iter().map(ToString::to_string).collect())
-    });
-    Audit {
-        old_places: old_places.collect(),
+    let mut audit = Audit {
         accept: rules.plugins.unused.clone(),
         strict: stage.output.strict,
+        ..Audit::default()
+    };
+    for input in stage.inputs.keys() {
+        let (root, others): (Option<&str>, &[&str]) =
+            match stage.recipe.definition.source.get(input) {
+                None => (Some("/out"), &["/build", CONDA_PREFIX]),
+                Some(source) if source.request().is_some_and(|it| it.kind == Kind::Conda) => {
+                    (Some(CONDA_PREFIX), &[])
+                }
+                Some(_) => (None, &[]),
+            };
+        // A step that was built on a recipe's output may name the place where it saw that.
+        let seen = stage.recipe.nested.keys().map(|name| format!("/in/{name}"));
+        let old = root.iter().chain(others).map(ToString::to_string).chain(seen);
+        audit.old_places.insert(input.to_string(), old.collect());
+        audit.old_roots.insert(input.to_string(), root.iter().map(ToString::to_string).collect());
     }
+    audit
 }
 
 /// A tree does not record its hard links, so copies of one program are taken to have been links.

@@ -22,6 +22,9 @@ pub struct Plan {
     pub changed: Option<Vec<String>>,
     /// Empty unless the artifact has to be built.
     pub steps: Vec<StepPlan>,
+    /// The recipes that it is built on, by the names of their sources. Empty as `steps` is.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub recipes: BTreeMap<Name, Origin>,
     /// The most bytes of inputs that would be fetched.
     pub download: u64,
 }
@@ -37,6 +40,15 @@ pub struct StepPlan {
 impl Builder<'_> {
     /// Uses the network only to ask the caches for their entries.
     pub fn plan(&self, target: &Target<'_>) -> Result<Plan, Error> {
+        self.plan_counting(target, &mut BTreeMap::new())
+    }
+
+    /// `downloads` has the size of each file, so that recipes which share one count it once.
+    fn plan_counting(
+        &self,
+        target: &Target<'_>,
+        downloads: &mut BTreeMap<Digest, u64>,
+    ) -> Result<Plan, Error> {
         let file = target.file_name();
         let from = if self.store().result(provenance::result_key(target)).is_some() {
             Origin::Store
@@ -45,14 +57,25 @@ impl Builder<'_> {
         } else {
             Origin::Build
         };
-        let (mut steps, mut download) = (Vec::new(), 0);
+        let (mut steps, mut recipes) = (Vec::new(), BTreeMap::new());
         if from == Origin::Build {
             steps = self.plan_steps(target)?;
-            download = self.missing_bytes(target, &steps)?;
+            downloads.extend(self.missing_downloads(target, &steps)?);
+            for (name, nested) in target.nested()? {
+                recipes.insert(name.clone(), self.plan_counting(&nested, downloads)?.from);
+            }
         }
-        let (options, output) = (target.pinned.recipe.choices.clone(), target.output.clone());
-        let changed = self.changed(target)?;
-        Ok(Plan { options, output, key: target.key, file, from, changed, steps, download })
+        Ok(Plan {
+            options: target.pinned.recipe.choices.clone(),
+            output: target.output.clone(),
+            key: target.key,
+            file,
+            from,
+            changed: self.changed(target)?,
+            steps,
+            recipes,
+            download: downloads.values().sum(),
+        })
     }
 
     fn plan_steps(&self, target: &Target<'_>) -> Result<Vec<StepPlan>, Error> {
@@ -64,7 +87,7 @@ impl Builder<'_> {
             Err(error) => Err(error.into()),
         };
         let mut origins = BTreeMap::new();
-        let surveyed = survey(target, tree_of_source, |name, key| {
+        let surveyed = survey(target.pinned, &target.needed, tree_of_source, |name, key| {
             let (origin, tree) = match self.store().result(key) {
                 Some(tree) => (Origin::Store, Some(tree)),
                 None => (
@@ -83,7 +106,11 @@ impl Builder<'_> {
     }
 
     /// A package set is fetched only for the output, or for a step that runs.
-    fn missing_bytes(&self, target: &Target<'_>, steps: &[StepPlan]) -> Result<u64, Error> {
+    fn missing_downloads(
+        &self,
+        target: &Target<'_>,
+        steps: &[StepPlan],
+    ) -> Result<BTreeMap<Digest, u64>, Error> {
         let (store, definition) = (self.store(), &target.pinned.recipe.definition);
         let running = steps.iter().filter(|step| step.from == Origin::Build);
         let wanted: BTreeSet<Name> = (running
@@ -102,7 +129,7 @@ impl Builder<'_> {
             }
         }
         missing.retain(|key, _| !store.path(Area::Downloads, *key).exists());
-        Ok(missing.values().sum())
+        Ok(missing)
     }
 
     /// Compares with this variant's last build, or else with the recipe's.

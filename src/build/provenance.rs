@@ -61,6 +61,7 @@ fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
         let name = format!("recipe/sources/{}", source.name);
         dependencies.push(json!({ "name": name, "digest": { "bundleTree": tree.hex() } }));
     }
+    let sources = target.pinned.deep_sources(&target.needed)?;
     let pins: BTreeSet<&Pin> = sources.iter().flat_map(|source| source.pins).collect();
     dependencies.extend(pins.into_iter().map(pinned_resource));
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{Builder, Error, Target, step_label};
+use super::{Builder, Built, Error, Target, provenance, step_label};
 use crate::artifact::Artifact;
 use crate::cache::{self, Blob, Content, Publisher, SecretKey};
 use crate::fetch::{Fetcher, Pin, PinnedSource, in_parallel};
@@ -27,8 +27,8 @@ impl Builder<'_> {
         let (name, content) = (target.file_name(), Content::File(archive, blob));
         // Packing refuses a file taken straight from such a source, so only a step can bring one.
         let mut steps = target.pinned.recipe.steps_among(&target.needed);
-        let may_hold_one =
-            steps.any(|(step, _)| outputs.get(step).is_none_or(|(_, restricted)| *restricted));
+        let may_hold_one = !target.pinned.recipe.nested.is_empty()
+            || steps.any(|(step, _)| outputs.get(step).is_none_or(|(_, restricted)| *restricted));
         let restricted = may_hold_one
             && self.is_restricted(&name, target.key, content, || {
                 self.ships_restricted_file(target, archive, &outputs)
@@ -45,6 +45,12 @@ impl Builder<'_> {
         publisher: &Publisher<'_>,
         signer: &SecretKey,
     ) -> Result<Outputs, Error> {
+        for (_, nested) in target.nested()? {
+            if self.store().result(provenance::result_key(&nested)).is_some() {
+                let Built { path, digest, size, .. } = self.build(&nested)?;
+                self.push(&nested, &path, Blob { digest, size }, publisher, signer)?;
+            }
+        }
         let mut outputs = Outputs::new();
         for step in self.stored_steps(target)? {
             let Some((key, tree)) = step.key.zip(step.tree) else { continue };
@@ -103,7 +109,7 @@ impl Builder<'_> {
         target: &Target<'_>,
         names: impl IntoIterator<Item = Name>,
     ) -> Result<BTreeSet<Digest>, Error> {
-        let sources = target.pinned.sources(&target.pinned.recipe.reach(names))?;
+        let sources = target.pinned.deep_sources(&target.pinned.recipe.reach(names))?;
         let (mut restricted, mut free) = (BTreeSet::new(), BTreeSet::new());
         if sources.iter().any(|pinned| !pinned.source.may_redistribute()) {
             for (pinned, tree) in sources.iter().zip(self.fetcher.sources(&sources)?) {

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::step::Action;
 use super::variation::{Variation, can_vary_cores};
 use super::{Builder, Built, Error, NO_CACHES, Origin, Target, provenance};
 use crate::fetch::{Fetcher, in_parallel};
@@ -44,7 +43,7 @@ impl Builder<'_> {
     ) -> Result<(Built, Option<Cause>), Error> {
         let scratch = self.store().scratch()?;
         let fresh = Store::open(scratch.path())?;
-        let sources = target.pinned.sources(&target.needed)?;
+        let sources = target.pinned.deep_sources(&target.needed)?;
         let pins = sources.iter().flat_map(|source| source.pins);
         let pins: BTreeMap<Digest, _> = pins.map(|pin| (pin.download_key(), pin)).collect();
         in_parallel(pins.into_iter().collect(), |(key, pin)| {
@@ -78,6 +77,13 @@ impl Builder<'_> {
 
     /// Runs the first step that differed up to twice more, to see which condition it follows.
     fn explain(&self, target: &Target<'_>, fresh: &Store) -> Result<Cause, Error> {
+        for (_, nested) in target.nested()? {
+            let key = provenance::result_key(&nested);
+            if fresh.result(key).zip(self.store().result(key)).is_some_and(|(new, old)| new != old)
+            {
+                return self.explain(&nested, fresh);
+            }
+        }
         let differing = self.stored_steps(target)?.into_iter().find_map(|step| {
             let (key, first) = step.key.zip(step.tree)?;
             let varied = fresh.result(key).filter(|varied| *varied != first)?;
@@ -89,13 +95,9 @@ impl Builder<'_> {
         self.store().share(&fresh.folder(varied)?)?;
         progress::say("Tracing", format_args!("why step `{name}` gave another output"));
         let recipe = target.pinned.recipe;
-        let step = &recipe.definition.step[&name];
         let output_with = |variation| {
             let builder = self.again_in(fresh, variation)?;
-            let inputs = step.all_inputs().map(|input| input.value.clone()).collect();
-            let trees = builder.realize(target.pinned, &inputs)?;
-            let action = Action::new(recipe, step, |input| trees.get(input).copied())
-                .expect("a step's inputs are fetched");
+            let action = builder.action_of(target.pinned, &name)?;
             Ok::<_, Error>(builder.run_step(recipe, &name, &action, key)?.folder().tree.digest())
         };
         let kind = match output_with(Variation::default())? {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Builder, Error, Origin, Target, bubblewrap, provenance, step_label};
 use crate::fetch::PinnedSource;
 use crate::lock::{LOCKFILE, Pinned};
-use crate::recipe::{Name, Place, RECIPE_FILE, Recipe};
+use crate::recipe::{Name, Place, RECIPE_FILE, RECIPES_FOLDER, Recipe};
 use crate::store::{Digest, Root};
 
 /// A variant has a root for each, so that a failed build does not release the last good one.
@@ -44,7 +44,11 @@ impl Builder<'_> {
 
     pub(super) fn set_root(&self, target: &Target<'_>, purpose: Purpose) -> Result<(), Error> {
         let recipe = target.pinned.recipe;
-        let mut root = sources_root(recipe, &target.pinned.sources(&target.needed)?)?;
+        let mut root = sources_root(recipe, &target.pinned.deep_sources(&target.needed)?)?;
+        for (name, nested) in target.nested()? {
+            let keys = [nested.tree_key(), provenance::result_key(&nested)];
+            root.parts.entry(format!("source {name}")).or_default().extend(keys);
+        }
         for step in self.stored_steps(target)? {
             root.parts.insert(step_label(&step.name), step.key.into_iter().collect());
         }
@@ -102,11 +106,15 @@ pub(super) fn fingerprint(target: &Target<'_>) -> Result<BTreeMap<String, Digest
             Some(("steps", script)) => {
                 format!("script of {}", script.strip_suffix(".sh").unwrap_or(script))
             }
+            Some((RECIPES_FOLDER, _)) => continue,
             Some((_, patch)) => format!("patch {patch}"),
             None if path.as_str() == LOCKFILE || path.as_str() == RECIPE_FILE => continue,
             None => path.to_string(),
         };
         pieces.insert(label, Digest::of(text));
+    }
+    for (name, nested) in target.nested()? {
+        pieces.insert(format!("recipe {name}"), nested.key);
     }
     let recipe: toml::Table =
         target.carried.texts[RECIPE_FILE].parse().expect("the canonical recipe is TOML");

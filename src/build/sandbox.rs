@@ -9,8 +9,8 @@ use crate::store::FIXED_TIME;
 
 /// Where conda's `sysroot_linux-64` keeps glibc.
 pub const SYSROOT: &str = "x86_64-conda-linux-gnu/sysroot";
-pub const USER: &str = "builder";
-pub const USER_ID: &str = "1000";
+const USER: &str = "builder";
+const USER_ID: &str = "1000";
 
 #[rustfmt::skip]
 const ISOLATION: [&str; 19] = [
@@ -21,6 +21,12 @@ const ISOLATION: [&str; 19] = [
     "--proc", "/proc", "--dev", "/dev",
     "--perms", "1777", "--tmpfs", "/tmp",
 ];
+
+/// Writes the `passwd` and `group` files that name the sandbox's user.
+pub fn write_users(etc: &Path, home: &str) -> std::io::Result<()> {
+    fs_err::write(etc.join("passwd"), format!("{USER}:x:{USER_ID}:{USER_ID}::{home}:/bin/bash\n"))?;
+    fs_err::write(etc.join("group"), format!("{USER}:x:{USER_ID}:\n"))
+}
 
 pub struct Sandbox {
     arguments: Vec<OsString>,
@@ -65,6 +71,14 @@ impl Sandbox {
 
     pub fn link(&mut self, at: &str, target: &str) -> &mut Self {
         self.add("--symlink", target, at)
+    }
+
+    /// Links the programs that `#!` lines name to those in `prefix`.
+    pub fn link_shell(&mut self, prefix: &str) -> &mut Self {
+        for (at, program) in [("/bin/sh", "bash"), ("/bin/bash", "bash"), ("/usr/bin/env", "env")] {
+            self.link(at, &format!("{prefix}/bin/{program}"));
+        }
+        self
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<String>) -> &mut Self {

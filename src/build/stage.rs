@@ -1,6 +1,6 @@
 //! Lays out an output's files as its recipe says, and states the rules for its closure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -15,6 +15,8 @@ pub struct Stage<'a> {
     pub recipe: &'a Recipe,
     pub output: &'a Output,
     pub inputs: BTreeMap<Name, Folder>,
+    /// In each input that is another recipe's output.
+    pub vendor_files: BTreeMap<Name, BTreeSet<RelativePath>>,
 }
 
 impl Stage<'_> {
@@ -106,7 +108,8 @@ impl Stage<'_> {
                     .definition
                     .source
                     .get(input)
-                    .is_some_and(|source| source.vendor),
+                    .is_some_and(|source| source.vendor)
+                    || self.vendor_files.get(input).is_some_and(|files| files.contains(path)),
                 origin: InputPath { input: input.clone(), path: path.clone() }.to_string(),
             }),
         }
@@ -157,7 +160,8 @@ impl Stage<'_> {
 
     pub fn rules(&self, shipped: &Layout) -> Result<Rules, Error> {
         let Output { home, libdir, search, dlopen, library_path, host, .. } = self.output;
-        for folder in search {
+        // A recipe's output is searched by default, and may hold headers or programs alone.
+        for folder in search.iter().filter(|it| !self.recipe.nested.contains_key(&it.input)) {
             let tree = &self.inputs[&folder.input].tree;
             if tree
                 .resolve(&folder.path)

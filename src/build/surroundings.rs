@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::Path;
 
-use super::sandbox::Sandbox;
+use super::sandbox::{Sandbox, write_users};
 use super::stage::Stage;
 use super::{Error, Target};
 use crate::closure::glibc_libraries;
@@ -12,9 +13,12 @@ use crate::store::{Entry, Folder};
 
 /// What the sandbox mounts for itself.
 const OWN_MOUNTS: [&str; 3] = ["dev", "proc", "tmp"];
+const TOOLS: &str = "/tools";
+/// Before 2.34, glibc opens this to read `/etc/passwd`.
+const USER_LOOKUP: &str = "libnss_files.so.2";
 
 pub enum Root {
-    /// Only glibc and the output's `host.libraries`.
+    /// Only glibc, the output's `host.libraries`, and a shell if `host.from` has one.
     Bare,
     /// These parts of this machine. Folders are read-only.
     Host {
@@ -60,10 +64,24 @@ impl fmt::Display for DeviceChoice {
 }
 
 impl Root {
-    pub(super) fn sandbox(&self, stage: &Stage<'_>, target: &Target<'_>) -> Result<Sandbox, Error> {
+    /// `etc` is an empty folder that lasts as long as the sandbox.
+    pub(super) fn sandbox(
+        &self,
+        stage: &Stage<'_>,
+        target: &Target<'_>,
+        etc: &Path,
+    ) -> Result<Sandbox, Error> {
         let mut sandbox = Sandbox::new();
         match self {
-            Self::Bare => add_host_list(&mut sandbox, stage, target)?,
+            Self::Bare => {
+                add_host_list(&mut sandbox, stage, target)?;
+                add_shell(&mut sandbox, stage);
+                fs_err::write(
+                    etc.join("nsswitch.conf"),
+                    "passwd: files\ngroup: files\nhosts: files\n",
+                )?;
+                sandbox.read_only(etc, "/etc");
+            }
             Self::Host { folders, devices } => {
                 for folder in *folders {
                     sandbox.host_folder(folder);
@@ -82,7 +100,20 @@ impl Root {
                 }
             }
         }
+        write_users(etc, "/tmp")?;
+        for file in ["passwd", "group"] {
+            sandbox.read_only(&etc.join(file), &format!("/etc/{file}"));
+        }
         Ok(sandbox)
+    }
+}
+
+/// The programs of `host.from`, if bash is among them. They are not at `/env`, where a file that
+/// still names its old place would find it.
+fn add_shell(sandbox: &mut Sandbox, stage: &Stage<'_>) {
+    let host = stage.output.host.from.as_ref().map(|name| &stage.inputs[name].root);
+    if let Some(host) = host.filter(|host| host.join("bin/bash").exists()) {
+        sandbox.read_only(host, TOOLS).link_shell(TOOLS).set("PATH", format!("{TOOLS}/bin:/bin"));
     }
 }
 
@@ -105,6 +136,7 @@ fn add_host_list(
     };
     let folders = stage.host_folders();
     for library in glibc_libraries()
+        .chain(USER_LOOKUP.parse())
         .chain(stage.output.host.libraries.iter().cloned())
         .collect::<BTreeSet<_>>()
     {

@@ -68,7 +68,10 @@ impl Arguments {
         let (recipe, lockfile) = bubblewrap::fallback()?;
         let mut sandbox = Pinned { recipe: &recipe, lockfile: &lockfile }.all_sources()?;
         let definition = &selected.recipe.definition;
-        if definition.step.is_empty() && definition.check.is_empty() {
+        if definition.step.is_empty()
+            && definition.check.is_empty()
+            && selected.recipe.nested.is_empty()
+        {
             sandbox.clear();
         }
         if which::which("bwrap").is_err() {
@@ -80,13 +83,14 @@ impl Arguments {
         let places = sources
             .iter()
             .zip(trees)
+            .filter(|(source, _)| std::ptr::eq(source.recipe, &raw const selected.recipe))
             .map(|(source, tree)| (source.name.value.clone(), store.path(Area::Trees, tree)));
         context.finish(&Fetched { sources: places.collect(), pushed: pushed.transpose()? })
     }
 
     fn sources_of<'a>(&self, selected: &'a Selected) -> miette::Result<Vec<PinnedSource<'a>>> {
         Ok(match self.selection.output {
-            Some(_) => selected.pinned().sources(&selected.target()?.needed)?,
+            Some(_) => selected.pinned().deep_sources(&selected.target()?.needed)?,
             None => selected.pinned().all_sources()?,
         })
     }
@@ -123,9 +127,8 @@ fn refuse_unlocked(selected: &Selected) -> Result<(), Usage> {
     let recipe = &selected.recipe;
     let is_unlocked = |request| selected.first_uses.contains(&request);
     match recipe
-        .definition
-        .source
-        .iter()
+        .every_source()
+        .into_iter()
         .find(|(_, source)| source.request().is_some_and(is_unlocked))
     {
         Some((name, _)) => Err(Usage::new(

@@ -11,7 +11,7 @@ use super::Context;
 use super::report::{Outcome, Report, Usage, file_error};
 use super::selection::DEFAULT_RECIPE;
 use crate::lock::{LOCKFILE, Lockfile};
-use crate::recipe::{Family, Place, RECIPES_FOLDER, Recipe, Source, list};
+use crate::recipe::{Family, Place, RECIPES_FOLDER, Recipe, list};
 use crate::store::{self, Digest, Entry, lock_folder, replace_file, require_replaceable};
 
 #[derive(clap::Args)]
@@ -91,8 +91,8 @@ fn with_pins(variants: &[Recipe], recipe: &Path) -> miette::Result<Lockfile> {
     let mut lockfile = Lockfile::read_or_empty(Path::new(LOCKFILE))?;
     let requests: BTreeSet<_> = variants
         .iter()
-        .flat_map(|variant| variant.definition.source.values())
-        .filter_map(Source::request)
+        .flat_map(Recipe::every_source)
+        .filter_map(|(_, source)| source.request())
         .collect();
     for (request, shipped) in
         Lockfile::shipped()?.inputs.into_iter().filter(|(request, _)| requests.contains(request))

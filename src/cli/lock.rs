@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Context;
 use super::report::{Outcome, Report, Usage, file_error};
 use crate::fetch::Pin;
-use crate::lock::{Change, Project, Refresh, changes};
+use crate::lock::{Change, Lockfile, Newer, Outdated, Project, Refresh, changes};
 use crate::recipe::{Name, Place, RECIPE_FILE, list};
 use crate::store::lock_folder;
 
@@ -32,6 +32,10 @@ pub struct UpdateArguments {
     /// By default, every recipe in this folder or up to two levels below it
     #[arg(long = "recipe", value_name = "RECIPE")]
     recipes: Vec<String>,
+
+    /// Only list the pins that have newer releases
+    #[arg(long)]
+    dry_run: bool,
 }
 
 #[derive(Serialize)]
@@ -57,6 +61,19 @@ impl UpdateArguments {
         if let Some(input) = &self.input {
             require_pinned(&projects, input)?;
         }
+        if self.dry_run {
+            let (store, mut report) = (context.store()?, Outdated::default());
+            for project in &projects {
+                let lockfile = Lockfile::read_or_empty(&project.lockfile)?;
+                project.outdated(
+                    &lockfile,
+                    &context.fetcher(&store),
+                    self.input.as_ref(),
+                    &mut report,
+                )?;
+            }
+            return context.finish(&report);
+        }
         relock(context, &projects, self.input.as_ref().map_or(Refresh::Everything, Refresh::Source))
     }
 }
@@ -66,8 +83,8 @@ fn require_pinned(projects: &[Project], input: &Name) -> Result<(), Usage> {
     match sources().filter(|(name, _)| *name == input).map(|(_, source)| source.request()).max() {
         Some(Some(_)) => Ok(()),
         Some(None) => Err(Usage::new(
-            format!("source `{input}` is a folder, so it has no pin"),
-            "every build reads the folder as it is",
+            format!("source `{input}` is a folder or a recipe, so it has no pin"),
+            "every build reads it as it is",
         )),
         None => {
             let known: BTreeSet<&Name> = sources().map(|(name, _)| name).collect();
@@ -127,7 +144,7 @@ fn relock(context: &Context, projects: &[Project], refresh: Refresh<'_>) -> Outc
     let _locks: Vec<_> = folders.collect::<Result<_, _>>().map_err(file_error)?;
     let mut resolved = Vec::new();
     for project in projects {
-        let old = crate::lock::Lockfile::read_or_empty(&project.lockfile)?;
+        let old = Lockfile::read_or_empty(&project.lockfile)?;
         let new = project.resolve(&old, &fetcher, refresh)?;
         if !matches!(refresh, Refresh::Nothing) {
             (project.try_patches(&new, &fetcher))
@@ -170,3 +187,29 @@ impl fmt::Display for Relocked {
 }
 
 impl Report for Relocked {}
+
+impl fmt::Display for Outdated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Newer { source, name, pinned, update, newest } in &self.newer {
+            write!(f, "{source}: {name} {pinned}")?;
+            match update {
+                Some(version) if version == pinned => write!(f, " -> another build of it")?,
+                Some(version) => write!(f, " -> {version}")?,
+                None => {}
+            }
+            newest
+                .iter()
+                .try_for_each(|newest| write!(f, " ({newest} needs an edit of the recipe)"))?;
+            writeln!(f)?;
+        }
+        if self.newer.is_empty() {
+            writeln!(f, "No pin has a newer release.")?;
+        }
+        if !self.unchecked.is_empty() {
+            writeln!(f, "Not checked, being a URL or not pinned yet: {}", list(&self.unchecked))?;
+        }
+        Ok(())
+    }
+}
+
+impl Report for Outdated {}

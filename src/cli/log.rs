@@ -13,9 +13,7 @@ use crate::build::latest_record;
 use crate::recipe::{Family, Name, Place};
 use crate::store::{Area, BUFFER_SIZE, Store};
 
-/// Picks the newest run of a step.
 #[derive(clap::Args)]
-#[group(id = "which-step")]
 pub struct Arguments {
     /// Only this recipe's steps; by default the newest of any
     recipe: Option<String>,
@@ -38,19 +36,25 @@ struct Streamed {
     failure: Cell<Option<io::Error>>,
 }
 
-impl Arguments {
-    pub fn latest(&self, store: &Store, area: Area) -> miette::Result<PathBuf> {
-        let name_of = |recipe: &str| {
-            Family::open(Place::of_recipe(recipe)?)?
-                .select(&[], &[])
-                .map(|recipe| recipe.definition.name)
-        };
-        let recipe = self.recipe.as_deref().map(name_of).transpose()?;
-        Ok(latest_record(store, area, recipe.as_ref(), self.step.as_ref())?)
-    }
+/// The newest log or failure, of the recipe and the step that the command line names.
+pub fn latest(
+    store: &Store,
+    area: Area,
+    recipe: Option<&str>,
+    step: Option<&Name>,
+) -> miette::Result<PathBuf> {
+    let name_of = |recipe: &str| {
+        Family::open(Place::of_recipe(recipe)?)?
+            .select(&[], &[])
+            .map(|recipe| recipe.definition.name)
+    };
+    Ok(latest_record(store, area, recipe.map(name_of).transpose()?.as_ref(), step)?)
+}
 
+impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let path = self.latest(&context.store()?, Area::Logs)?;
+        let path =
+            latest(&context.store()?, Area::Logs, self.recipe.as_deref(), self.step.as_ref())?;
         let file = fs_err::File::open(&path).map_err(file_error)?;
         let log = Log { path, text: Streamed { file, failure: Cell::default() } };
         let printed = context.finish(&log);

@@ -28,7 +28,7 @@ mod why;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::Context;
 
 /// Build relocatable archives of native software, the same bytes on every machine
@@ -49,7 +49,7 @@ enum Command {
     Check(check::Arguments),
     /// Print a step's log
     Log(log::Arguments),
-    /// Open a failed step's sandbox, as the step left it
+    /// Open a step's sandbox; a failed one is as the step left it
     Shell(shell::Arguments),
 
     /// Copy a shipped recipe and its pins into this folder, to edit
@@ -122,7 +122,10 @@ impl Command {
 /// Exit 0 is success, 1 a failed job or check, and 2 bad usage.
 #[must_use]
 pub fn run() -> ExitCode {
+    let matches = Cli::command().try_get_matches();
+    let matches = matches.unwrap_or_else(|error| report::exit_with_usage(&error));
     let Cli { command, context } =
-        Cli::try_parse().unwrap_or_else(|error| report::exit_with_usage(&error));
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
+    selection::note_passed_over(&matches);
     command.run(&context).unwrap_or_else(|error| report::failure(&error, context.json))
 }

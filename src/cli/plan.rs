@@ -59,6 +59,9 @@ impl fmt::Display for Plans {
                 }
                 Some(changed) => writeln!(f, "  changed   {}", changed.join(", "))?,
             }
+            for (name, from) in &plan.recipes {
+                writeln!(f, "  recipe    {name}: {}", describe(*from))?;
+            }
             for StepPlan { name, key, from } in &plan.steps {
                 let unless = if key.is_none() {
                     ", unless its inputs turn out to have a result"

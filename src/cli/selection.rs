@@ -1,11 +1,16 @@
 //! The arguments that pick a recipe, its variant and its output.
 
 use std::collections::BTreeSet;
+use std::path::Path;
+
+use clap::ArgMatches;
+use clap::parser::ValueSource;
 
 use super::Context;
 use crate::build::Target;
 use crate::lock::{Lockfile, Pinned, read_row};
-use crate::recipe::{Family, Place, Recipe, Replacement, Request};
+use crate::progress;
+use crate::recipe::{Family, Place, RECIPE_FILE, Recipe, Replacement, Request};
 
 pub const DEFAULT_RECIPE: &str = "ollama-sycl";
 
@@ -26,6 +31,20 @@ pub struct Selection {
     /// Replace a source with `git+URL@REV`, `URL#sha256=HASH` or a folder
     #[arg(long = "source", value_name = "NAME=PIN")]
     pub replacements: Vec<Replacement>,
+}
+
+/// Someone who names no recipe beside their own would wait for a gigabyte of the default's.
+pub fn note_passed_over(matches: &ArgMatches) {
+    if let Some((command @ ("build" | "check" | "fetch" | "key" | "plan"), given)) =
+        matches.subcommand()
+        && given.value_source("recipe") == Some(ValueSource::DefaultValue)
+        && Path::new(RECIPE_FILE).is_file()
+    {
+        let note = format!(
+            "this is the default recipe, {DEFAULT_RECIPE}; for the {RECIPE_FILE} here, run `bundle {command} .`"
+        );
+        progress::say("Note", note);
+    }
 }
 
 /// A variant and its pins.
@@ -54,7 +73,7 @@ impl Selection {
 
     /// Opens the store only for a source that is pinned on first use.
     pub(super) fn pin(&self, recipe: Recipe, context: &Context) -> miette::Result<Selected> {
-        let mut lockfile = Lockfile::of_recipe(&recipe.place)?;
+        let mut lockfile = Lockfile::of_recipe(&recipe)?;
         let first_uses = lockfile.first_uses(&recipe, &recipe.used_for(self.output.as_deref()));
         if !first_uses.is_empty() {
             lockfile.pin_first_uses(first_uses.clone(), &context.fetcher(&context.store()?))?;

@@ -15,13 +15,14 @@ impl Selection {
         if self.output.is_some() || !recipes.iter().all(lacks_output) {
             recipes.retain(|recipe| !lacks_output(recipe));
         }
-        let lockfile = Lockfile::of_recipe(&family.place)?;
-        let first_uses =
-            |recipe: &Recipe| lockfile.first_uses(recipe, &recipe.used_for(self.output.as_deref()));
-        let Some(asked_for) = recipes.first().map(first_uses) else {
+        let Some(first) = recipes.first() else {
             // Going on with the one selected gives the user the recipe's own reason.
             return Ok(vec![self.load(context)?]);
         };
+        let lockfile = Lockfile::of_recipe(first)?;
+        let first_uses =
+            |recipe: &Recipe| lockfile.first_uses(recipe, &recipe.used_for(self.output.as_deref()));
+        let asked_for = first_uses(first);
         recipes.retain(|recipe| first_uses(recipe).is_subset(&asked_for));
         let load = |recipe: Recipe| {
             let settings = recipe.choices.iter().map(|(name, value)| format!("{name}={value}"));

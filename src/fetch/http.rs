@@ -140,7 +140,11 @@ impl Http {
         earlier: Option<&Edition>,
     ) -> Result<Body, Failure> {
         if url.scheme() == "file" {
-            let reader = Box::new(fs_err::File::open(url.to_file_path().unwrap_or_default())?);
+            let path = url.to_file_path().unwrap_or_default();
+            if !path.try_exists().unwrap_or(true) {
+                return Err(Error::NotFound { what: what.to_owned(), address: redact(url) }.into());
+            }
+            let reader = Box::new(fs_err::File::open(path)?);
             let (url, edition) = (url.clone(), Edition::default());
             return Ok(Body { reader, url, offset: 0, edition, shows_cuts: true });
         }

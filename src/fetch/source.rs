@@ -1,12 +1,12 @@
 //! Makes a source's tree from its packages: side by side, cut to `subdir`, then patched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::archive::top_folder;
 use super::{Error, Fetcher, Pin, conda, git};
 use crate::progress;
-use crate::recipe::{Kind, Located, Name, Recipe, Source};
+use crate::recipe::{Kind, Located, Name, Recipe, Source, list};
 use crate::store::{Digest, Entry, Folder, RelativePath, TreeWriter};
 
 /// A recipe's source together with its pins. A `path` source has none.
@@ -145,12 +145,28 @@ impl Fetcher<'_> {
             let span = if recipe.replaced.contains(name) { &name.span } else { &subdir.span };
             return Err(recipe
                 .error(span, format!("source `{name}` has nothing in `{subdir}`"))
+                .with_remedy(folders_near(&packages, &subdir))
                 .into());
         }
         source.patches.iter().try_for_each(|patch| pinned.apply(patch, &mut writer))?;
         report_omissions(pinned, writer.folder())?;
         Ok(writer)
     }
+}
+
+/// Lists the folders in the deepest part of `wanted` that has any.
+fn folders_near(packages: &[Package<'_>], wanted: &RelativePath) -> String {
+    const SHOWN: usize = 40;
+    let folders = packages.iter().flat_map(Package::installed);
+    let folders = folders.filter(|(path, entry)| **entry == Entry::Directory && !path.is_root());
+    let near: BTreeSet<RelativePath> = (folders.map(|(path, _)| path))
+        .filter(|path| wanted.parent().strip_prefix(&path.parent()).is_some())
+        .collect();
+    let depth = |path: &RelativePath| path.components().count();
+    let deepest = near.iter().map(depth).max();
+    let near: Vec<_> = near.iter().filter(|path| Some(depth(path)) == deepest).collect();
+    let more = if near.len() > SHOWN { ", and more" } else { "" };
+    format!("its folders there are: {}{more}", list(near.iter().take(SHOWN)))
 }
 
 /// Says what conda or git would have done to the tree, and is not done.

@@ -97,6 +97,12 @@ impl Index {
         pins.collect()
     }
 
+    /// The highest version of a package, less those that are not final.
+    pub fn newest(&self, name: &str) -> Option<String> {
+        let versions = self.0.get(name)?.iter().map(|record| &record.package_record.version);
+        versions.filter(|version| !version.is_dev()).max().map(ToString::to_string)
+    }
+
     /// The solver need not see the packages that no chain of dependencies leads to.
     fn reachable(&self, specs: &[String]) -> Vec<&RepoDataRecord> {
         let mut pending: Vec<&str> = specs.iter().map(String::as_str).collect();
@@ -106,10 +112,7 @@ impl Index {
             if !seen_specs.insert(spec) {
                 continue;
             }
-            let name = PackageName::normalized_name_from_matchspec_str(
-                spec.rsplit("::").next().unwrap_or(spec),
-            );
-            if let Some((name, builds)) = self.0.get_key_value(name.as_ref())
+            if let Some((name, builds)) = self.0.get_key_value(&CondaSpec::package_of(spec))
                 && seen_names.insert(name)
             {
                 records.extend(builds);

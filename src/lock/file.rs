@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::fetch::Pin;
-use crate::recipe::{self, Kind, Place, Request, read_text};
+use crate::recipe::{self, Kind, Place, Recipe, Request, read_text, standard};
 use crate::store::Digest;
 
 pub const LOCKFILE: &str = "lockfile.toml";
@@ -73,13 +73,26 @@ impl Lockfile {
     }
 
     /// The lockfile that a recipe uses; an empty one if there is none yet.
-    pub fn of_recipe(place: &Place) -> Result<Self, Error> {
-        match place {
-            Place::Shipped(_) => Self::shipped(),
+    pub fn of_recipe(recipe: &Recipe) -> Result<Self, Error> {
+        let mut lockfile = match &recipe.place {
+            Place::Shipped(_) => return Self::shipped(),
             Place::Disk(file) => {
-                Self::find(file)?.map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
+                Self::find(file)?.map_or_else(|| Ok(Self::default()), |path| Self::read(&path))?
             }
+        };
+        // The standard environment needs no `bundle lock`.
+        let standard = standard::request();
+        let mut requests = recipe.every_source().into_iter().map(|(_, source)| source.request());
+        if !lockfile.inputs.contains_key(&standard)
+            && requests.any(|it| it.as_ref() == Some(&standard))
+        {
+            lockfile.inputs.insert(standard, Self::standard()?);
         }
+        Ok(lockfile)
+    }
+
+    pub(super) fn standard() -> Result<Locked, Error> {
+        Ok(Self::shipped()?.inputs.remove(&standard::request()).unwrap_or_default())
     }
 
     pub fn shipped() -> Result<Self, Error> {

@@ -17,7 +17,9 @@ impl Lockfile {
             let is_open = !source.is_locked() && !self.inputs.contains_key(&request);
             (recipe.replaced.contains(name) || is_open && names.contains(name)).then_some(request)
         });
-        sources.collect()
+        let nested = (recipe.nested_among(names))
+            .flat_map(|(_, nested)| self.first_uses(&nested.recipe, &nested.needed()));
+        sources.chain(nested).collect()
     }
 
     pub fn pin_first_uses(
@@ -54,7 +56,7 @@ pub fn read_row(
         let message = format!("{option} {value} cannot be built: {cause}");
         Error::from(family.options.refuse(&option, message))
     };
-    let mut lockfile = Lockfile::of_recipe(&recipe.place)?;
+    let mut lockfile = Lockfile::of_recipe(&recipe)?;
     let names = files.values().map(|file| file.input.clone()).collect();
     match lockfile.pin_first_uses(lockfile.first_uses(&recipe, &names), fetcher) {
         Err(Error::Fetch(

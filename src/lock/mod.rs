@@ -4,6 +4,7 @@ mod conda;
 mod debian;
 mod file;
 mod first_use;
+mod outdated;
 mod project;
 mod python;
 mod resolver;
@@ -12,6 +13,7 @@ use std::collections::BTreeSet;
 
 pub use file::{LOCKFILE, Locked, Lockfile, PLATFORM};
 pub use first_use::read_row;
+pub use outdated::{Newer, Outdated};
 pub use project::{Change, Project, Refresh, changes};
 pub use resolver::Resolver;
 
@@ -56,10 +58,12 @@ pub struct Pinned<'a> {
 }
 
 impl<'a> Pinned<'a> {
-    /// The sources among `names`. One that has drifted from its pins is an error.
+    /// The sources among `names` that are fetched, not built. One that has drifted from its pins
+    /// is an error.
     pub fn sources(self, names: &BTreeSet<Name>) -> Result<Vec<PinnedSource<'a>>, Error> {
         let Self { recipe, lockfile } = self;
-        let wanted = recipe.definition.source.iter().filter(|(name, _)| names.contains(name));
+        let wanted = (recipe.definition.source.iter())
+            .filter(|(name, source)| names.contains(name) && source.recipe.is_none());
         let pinned = wanted.map(|(name, source)| {
             let pins = match source.request() {
                 None => &[],
@@ -75,19 +79,28 @@ impl<'a> Pinned<'a> {
         pinned.collect()
     }
 
+    /// Those, and the ones that the recipes among `names` are built from.
+    pub fn deep_sources(self, names: &BTreeSet<Name>) -> Result<Vec<PinnedSource<'a>>, Error> {
+        let mut sources = Vec::new();
+        for (recipe, names) in self.recipe.with_nested(names) {
+            sources.extend(Self { recipe, ..self }.sources(&names)?);
+        }
+        Ok(sources)
+    }
+
     /// Less those that wait to be pinned on first use.
     pub fn all_sources(self) -> Result<Vec<PinnedSource<'a>>, Error> {
         let is_pinned = |request| self.lockfile.inputs.contains_key(&request);
         let sources = (self.recipe.definition.source.iter())
             .filter(|(_, source)| source.is_locked() || source.request().is_some_and(is_pinned));
-        self.sources(&sources.map(|(name, _)| name.value.clone()).collect())
+        self.deep_sources(&sources.map(|(name, _)| name.value.clone()).collect())
     }
 
     fn drifted(self, name: &recipe::Located<Name>) -> Error {
         let remedy = if self.recipe.replaced.contains(name) {
             "run `bundle fetch` with the same --source, which pins it".to_owned()
         } else {
-            format!("run `bundle lock {}`", self.recipe.place)
+            format!("run `bundle lock {}`", self.recipe.outermost())
         };
         let message =
             format!("source `{name}` is new or has changed: the lockfile has no pins for it");
@@ -96,7 +109,7 @@ impl<'a> Pinned<'a> {
 
     /// Only the pins of the sources among `names`.
     pub fn subset(self, names: &BTreeSet<Name>) -> Result<Lockfile, Error> {
-        let inputs = self.sources(names)?.into_iter().filter_map(|pinned| {
+        let inputs = self.deep_sources(names)?.into_iter().filter_map(|pinned| {
             Some((
                 pinned.source.request()?,
                 Locked { used_by: BTreeSet::new(), pins: pinned.pins.to_vec() },

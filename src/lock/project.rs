@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::resolver::Resolver;
 use super::{Error, LOCKFILE, Locked, Lockfile, Pinned};
 use crate::fetch::{Fetcher, Pin};
-use crate::recipe::{Family, Name, Place, RECIPE_FILE, Recipe, Request, Source};
+use crate::recipe::{Family, Name, Place, RECIPE_FILE, Recipe, Request, Source, standard};
 
 /// Which requests are resolved afresh although they have pins.
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ impl Project {
 
     /// The sources of every variant, so a name may come more than once.
     pub fn sources(&self) -> impl Iterator<Item = (&Name, &Source)> {
-        let sources = self.recipes.values().flatten().flat_map(|recipe| &recipe.definition.source);
+        let sources = self.recipes.values().flatten().flat_map(Recipe::every_source);
         sources.map(|(name, source)| (&name.value, source))
     }
 
@@ -67,7 +67,7 @@ impl Project {
         }
         let mut stale: BTreeSet<Request> = BTreeSet::new();
         for (label, variants) in &self.recipes {
-            for (name, source) in variants.iter().flat_map(|recipe| &recipe.definition.source) {
+            for (name, source) in variants.iter().flat_map(Recipe::every_source) {
                 let Some(request) = source.request().filter(|_| source.is_locked()) else {
                     continue;
                 };
@@ -85,11 +85,18 @@ impl Project {
         let orphans = old.inputs.iter().filter(|(request, _)| !new.inputs.contains_key(request));
         let earlier: Vec<Pin> = orphans.flat_map(|(_, locked)| locked.pins.clone()).collect();
         let mut resolver = Resolver::new(fetcher);
+        let standard = Lockfile::standard()?.pins;
         for (request, Locked { pins, .. }) in &mut new.inputs {
             if stale.contains(request) {
                 *pins = resolver.resolve(request, &[])?;
+            } else if pins.is_empty() && *request == standard::request() && !standard.is_empty() {
+                pins.clone_from(&standard);
             } else if pins.is_empty() {
-                *pins = resolver.resolve(request, &earlier)?;
+                // What extends the standard environment keeps its versions, and shares its downloads.
+                let is_first = earlier.iter().all(|pin| pin.kind != request.kind);
+                let like_standard = is_first && standard::is_extended_by(request);
+                *pins =
+                    resolver.resolve(request, if like_standard { &standard } else { &earlier })?;
             }
         }
         Ok(new)
@@ -97,11 +104,10 @@ impl Project {
 
     /// Applies every patch to its source as `lockfile` pins it, which costs no compile.
     pub fn try_patches(&self, lockfile: &Lockfile, fetcher: &Fetcher<'_>) -> Result<(), Error> {
-        for recipe in self.recipes.values().flatten() {
+        let variants = self.recipes.values().flatten();
+        for (recipe, names) in variants.flat_map(|it| it.with_nested(&it.source_names())) {
             let patched = recipe
-                .definition
-                .source
-                .iter()
+                .sources_among(&names)
                 .filter(|(_, source)| source.is_locked() && !source.patches.is_empty());
             let names = patched.map(|(name, _)| name.value.clone()).collect();
             fetcher.sources(&Pinned { recipe, lockfile }.sources(&names)?)?;

@@ -33,6 +33,16 @@ pub fn choose(http: &Http, kind: Kind, spec: &PythonSpec) -> Result<IndexedFile,
     })
 }
 
+/// The highest final release after `version` that has a file of this kind and is not yanked.
+pub fn newer(http: &Http, kind: Kind, name: &str, version: &str) -> Result<Option<String>, Error> {
+    let files = indexed_files(http, name)?.into_iter().filter(|file| file.yanked.is_none());
+    let releases = files.filter_map(|file| release(&file.name, kind));
+    let newest = releases.filter(|release| !release.any_prerelease()).max();
+    Ok(newest
+        .filter(|newest| Some(newest) > version.parse().ok().as_ref())
+        .map(|it| it.to_string()))
+}
+
 /// As for pip, an exact version gets a yanked file if it has no other.
 fn report(IndexedFile { name, yanked, .. }: &IndexedFile) {
     if let Some(reason) = yanked {

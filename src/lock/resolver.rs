@@ -23,21 +23,22 @@ impl<'a> Resolver<'a> {
         Self { fetcher, conda: None, debian: BTreeMap::new() }
     }
 
+    pub(super) fn conda(&mut self) -> Result<&conda::Index, Error> {
+        Ok(match &mut self.conda {
+            Some(index) => index,
+            empty => empty.insert(conda::Index::download(&self.fetcher.http)?),
+        })
+    }
+
     /// Reuses pins in `earlier` where they still fit, so that one edit makes a small diff.
     pub fn resolve(&mut self, request: &Request, earlier: &[Pin]) -> Result<Vec<Pin>, Error> {
         progress::say("Resolving", format_args!("{} {}", request.kind, request.terms.join(", ")));
         let fetcher = self.fetcher;
         let mut pins = match request.kind {
-            Kind::Conda => {
-                let index = match &mut self.conda {
-                    Some(index) => index,
-                    empty => empty.insert(conda::Index::download(&fetcher.http)?),
-                };
-                index.solve(
-                    &request.terms,
-                    &earlier.iter().map(|pin| pin.file.as_str()).collect::<HashSet<_>>(),
-                )?
-            }
+            Kind::Conda => self.conda()?.solve(
+                &request.terms,
+                &earlier.iter().map(|pin| pin.file.as_str()).collect::<HashSet<_>>(),
+            )?,
             Kind::Deb => match self.debian.entry(request.at.clone().unwrap_or_default()) {
                 Entry::Occupied(index) => index.get().resolve(request)?,
                 Entry::Vacant(slot) => {

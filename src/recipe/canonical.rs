@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::model::Definition;
 use super::options::RecipeOption;
 use super::values::{Located, Name};
-use super::{Error, RECIPE_FILE, Recipe};
+use super::{Error, RECIPE_FILE, RECIPES_FOLDER, Recipe};
 use crate::store::RelativePath;
 
 #[derive(Debug)]
@@ -15,6 +15,13 @@ pub struct Canonical {
     pub texts: BTreeMap<RelativePath, String>,
     /// Where each `path` source with `embed` belongs among them.
     pub embedded: BTreeMap<RelativePath, Name>,
+}
+
+impl Canonical {
+    /// Where the recipe of a `recipe` source lies among the texts.
+    pub fn nested_folder(name: &Name) -> RelativePath {
+        RelativePath::fixed(RECIPES_FOLDER).join(&name.as_path())
+    }
 }
 
 impl Recipe {
@@ -56,6 +63,17 @@ impl Recipe {
                     canonical.embedded.insert(place, name.value.clone());
                 }
             }
+        }
+        for (name, nested) in self.nested_among(&used) {
+            let folder = Canonical::nested_folder(name);
+            let texts = nested.recipe.canonical(&nested.output)?.texts;
+            canonical
+                .texts
+                .extend(texts.into_iter().map(|(path, text)| (folder.join(&path), text)));
+            // What it carries has one output, and one value for each option.
+            let source = definition.source.get_mut(name).expect("it is used");
+            (source.recipe, source.output) = (Some(folder.to_string().into()), None);
+            source.with.clear();
         }
         let text = toml::to_string(&definition).expect("a recipe is plain data");
         canonical.texts.insert(RelativePath::fixed(RECIPE_FILE), text);

@@ -19,7 +19,9 @@ const MAX_EXTENDS: usize = 8;
 pub struct Family {
     pub place: Place,
     pub options: Options,
-    documents: Arc<Documents>,
+    pub(super) documents: Arc<Documents>,
+    /// The recipes that are built on this one, the outermost first.
+    pub(super) users: Vec<Place>,
 }
 
 /// A release that has no row, and the files that hold its fields.
@@ -50,7 +52,11 @@ impl Family {
                 return Err(error.with_remedy("split the recipe into several that `use` one file"));
             }
         }
-        Ok(Self { place, options, documents: Arc::new(documents) })
+        Ok(Self { place, options, documents: Arc::new(documents), users: Vec::new() })
+    }
+
+    pub(super) fn used_by(self, users: Vec<Place>) -> Self {
+        Self { users, ..self }
     }
 
     /// The variant that `--with` settings (`OPTION=VALUE`) and `--source` replacements select.
@@ -74,13 +80,7 @@ impl Family {
             }
             replacement.apply(&mut definition)?;
         }
-        Recipe::new(
-            self.place.clone(),
-            Arc::clone(&self.documents),
-            definition,
-            choices,
-            replacements,
-        )
+        Recipe::new(self, definition, choices, replacements)
     }
 
     /// Every valid variant that agrees with `settings`, the default first.
@@ -102,13 +102,7 @@ impl Family {
         for choices in combinations {
             let definition = self.define(&choices)?;
             if definition.invalid.is_none() {
-                variants.push(Recipe::new(
-                    self.place.clone(),
-                    Arc::clone(&self.documents),
-                    definition,
-                    choices,
-                    &[],
-                )?);
+                variants.push(Recipe::new(self, definition, choices, &[])?);
             }
         }
         Ok(variants)
@@ -152,8 +146,7 @@ impl Family {
         let mut replacements = replacements.to_vec();
         replacements.retain(|replacement| is_read(replacement.name.as_str()));
         replacements.iter().try_for_each(|replacement| replacement.apply(&mut definition))?;
-        let (place, documents) = (self.place.clone(), Arc::clone(&self.documents));
-        Recipe::new(place, documents, definition, unread.choices.clone(), &replacements)
+        Recipe::new(self, definition, unread.choices.clone(), &replacements)
     }
 
     /// Lists a release, with the fields that were read for it.
@@ -183,8 +176,15 @@ impl Family {
     }
 
     fn complete(&self, table: DeTable<'_>, facts: &Facts) -> Result<Definition, Error> {
+        let mut facts = facts.clone();
+        // An option of that name comes first.
+        if let Some(mut version) = table.get("version").cloned() {
+            self.substitute(&mut version, &facts)?;
+            let version: Name = self.documents.parse(version)?;
+            facts.entry("version".to_owned()).or_insert_with(|| version.to_string());
+        }
         let mut whole = Spanned::new(0..0, DeValue::Table(table));
-        self.substitute(&mut whole, facts)?;
+        self.substitute(&mut whole, &facts)?;
         self.documents.parse(whole)
     }
 
@@ -247,7 +247,7 @@ impl Family {
                 *text = DeString::Owned(fill(text, facts).map_err(|unknown| {
                     let error =
                         self.documents.error(span, format!("there is no option `{unknown}`"));
-                    error.with_remedy(format!("the options are: {}", list(facts.keys())))
+                    error.with_remedy(format!("{{{{…}}}} can name: {}", list(facts.keys())))
                 })?);
             }
             Ok(())

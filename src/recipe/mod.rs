@@ -6,12 +6,14 @@ mod document;
 mod error;
 mod family;
 mod model;
+mod nested;
 mod options;
 mod patch;
 mod place;
 mod replacement;
 mod schema;
 mod source;
+pub mod standard;
 mod validate;
 mod values;
 
@@ -25,6 +27,7 @@ pub use error::{Error, USAGE_CODE, list};
 pub use family::{Family, Unread};
 use globset::{GlobBuilder, GlobMatcher};
 pub use model::{Definition, Output, Step};
+pub use nested::Nested;
 pub use options::Choices;
 pub use patch::Patch;
 pub use place::{Place, RECIPE_FILE, RECIPES_FOLDER, read_text};
@@ -33,7 +36,7 @@ pub use schema::json_schema;
 pub use source::{CondaSpec, CrateSpec, Kind, PythonSpec, Request, Source};
 pub use values::{InputPath, Located, Name, Variables};
 
-use crate::store::Tree;
+use crate::store::{RelativePath, Tree};
 use document::Documents;
 
 /// One variant of a recipe. Each file that it names is read once, so that an edit during a
@@ -44,6 +47,10 @@ pub struct Recipe {
     pub choices: Choices,
     /// The sources that `--source` replaced.
     pub replaced: BTreeSet<Name>,
+    /// What each `recipe` source names.
+    pub nested: BTreeMap<Name, Nested>,
+    /// The recipes that are built on this one, the outermost first.
+    users: Vec<Place>,
     documents: Arc<Documents>,
     texts: BTreeMap<Place, String>,
     local_trees: BTreeMap<Name, (Place, OnceLock<Tree>)>,
@@ -53,12 +60,13 @@ pub struct Recipe {
 
 impl Recipe {
     fn new(
-        place: Place,
-        documents: Arc<Documents>,
-        definition: Definition,
+        family: &Family,
+        mut definition: Definition,
         choices: Choices,
         replacements: &[Replacement],
     ) -> Result<Self, Error> {
+        let documents = Arc::clone(&family.documents);
+        let standard = standard::expand(&mut definition, &documents)?;
         validate::validate(&definition, &documents)?;
         let scripts = definition.step.values().map(|step| step.script.clone());
         let mut texts = BTreeMap::new();
@@ -80,8 +88,55 @@ impl Recipe {
             })
             .collect();
         let step_order = order_steps(&definition, &documents)?;
-        let replaced = replacements.iter().map(|replacement| replacement.name.clone()).collect();
-        Ok(Self { place, definition, choices, replaced, documents, texts, local_trees, step_order })
+        let mut recipe = Self {
+            place: family.place.clone(),
+            definition,
+            choices,
+            replaced: replacements.iter().map(|replacement| replacement.name.clone()).collect(),
+            nested: BTreeMap::new(),
+            users: family.users.clone(),
+            documents,
+            texts,
+            local_trees,
+            step_order,
+        };
+        recipe.load_nested()?;
+        recipe.fill_outputs(&standard);
+        Ok(recipe)
+    }
+
+    /// An output that does not say otherwise takes its libraries from the recipes and the
+    /// standard environments that it was built with, and runs on the glibc of the latter.
+    fn fill_outputs(&mut self, standard: &BTreeSet<Name>) {
+        if standard.is_empty() && self.nested.is_empty() {
+            return;
+        }
+        let names: Vec<Located<Name>> = self.definition.output.keys().cloned().collect();
+        for name in names {
+            let needed = self.needed_by(&name);
+            let at = |input: &Name| Located { value: input.clone(), span: name.span.clone() };
+            let libraries = |input: &Name| Located {
+                value: InputPath { input: input.clone(), path: RelativePath::fixed("lib") },
+                span: name.span.clone(),
+            };
+            let env = needed.intersection(standard).next();
+            let search = self.nested_among(&needed).map(|(input, _)| input).chain(env);
+            let search = search.map(libraries).collect();
+            let output = self.definition.output.get_mut(&name).expect("it is listed");
+            if output.search.is_empty() {
+                output.search = search;
+            }
+            output.host.from = output.host.from.take().or(env.map(at));
+        }
+    }
+
+    /// The recipe whose lockfile pins this one.
+    pub fn outermost(&self) -> &Place {
+        self.users.first().unwrap_or(&self.place)
+    }
+
+    pub fn source_names(&self) -> BTreeSet<Name> {
+        self.definition.source.keys().map(|name| name.value.clone()).collect()
     }
 
     /// The name of the output that `--output` asks for, or of the default one.
@@ -117,9 +172,7 @@ impl Recipe {
 
     /// What building and checking `output` take; everything, if the recipe has no such output.
     pub fn used_for(&self, output: Option<&str>) -> BTreeSet<Name> {
-        let Ok(output) = self.choose_output(output) else {
-            return self.definition.source.keys().map(|name| name.value.clone()).collect();
-        };
+        let Ok(output) = self.choose_output(output) else { return self.source_names() };
         let checks = self.definition.check.values().filter(|check| check.is_for(&output));
         let of_devices = self.definition.device.values().flat_map(|setup| &setup.inputs);
         let checked = checks.flat_map(|check| &check.inputs).chain(of_devices);
@@ -200,12 +253,11 @@ impl Recipe {
         Ok((place, scanned.get_or_init(|| tree)))
     }
 
-    /// Every file and folder that this variant reads.
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
-        self.documents
-            .places()
-            .chain(self.texts.keys())
-            .chain(self.local_trees.values().map(|(place, _)| place))
+    /// Every file and folder that this variant reads, with those of the recipes in it.
+    pub fn places(&self) -> Vec<&Place> {
+        let own = self.documents.places().chain(self.texts.keys());
+        let own = own.chain(self.local_trees.values().map(|(place, _)| place));
+        own.chain(self.nested.values().flat_map(|nested| nested.recipe.places())).collect()
     }
 
     /// Compiles a pattern in which `*` stays within one folder and `**` does not.

@@ -54,7 +54,7 @@ pub struct Definition {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Step {
-    /// The conda source at `/env`. It must hold bash and a sysroot.
+    /// What is at `/env`: "standard", or a conda source that holds bash and a sysroot.
     pub env: Located<Name>,
     /// Sources and steps, each at `/in/NAME`.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -72,6 +72,14 @@ impl Place {
         }
     }
 
+    /// The same for every path that leads here.
+    pub fn real(&self) -> Self {
+        match self {
+            Self::Disk(path) => Self::Disk(fs_err::canonicalize(path).unwrap_or(path.clone())),
+            Self::Shipped(_) => self.clone(),
+        }
+    }
+
     pub fn child(&self, path: &RelativePath) -> Self {
         match self {
             Self::Disk(folder) => Self::Disk(folder.join(path)),

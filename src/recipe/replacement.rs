@@ -92,6 +92,12 @@ impl Replacement {
             message: format!("there is no source `{}`", self.name),
             remedy: format!("the sources are: {known}"),
         })?;
+        if let Some(recipe) = &source.recipe {
+            return Err(Error::Usage {
+                message: format!("source `{}` is another recipe's output", self.name),
+                remedy: format!("--source cannot replace it: edit {recipe}"),
+            });
+        }
         let old = std::mem::take(source);
         *source = Source {
             patches: if self.keeps_patches { old.patches } else { Vec::new() },

@@ -1,10 +1,10 @@
 //! A recipe's sources, and the requests that the lockfile answers for them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
-use rattler_conda_types::{MatchSpec, ParseStrictness};
+use rattler_conda_types::{MatchSpec, PackageName, ParseStrictness};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -15,12 +15,15 @@ use super::values::{InvalidValue, Located, Name, Variables, written_as_text};
 use crate::store::{Digest, RelativePath};
 
 /// A tree that steps and outputs take files from. Give exactly one of `conda`, `wheels`, `debs`,
-/// `sdist`, `crate`, `url`, `git` and `path`.
+/// `sdist`, `crate`, `url`, `git`, `path` and `recipe`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Source {
     /// Match specs for conda-forge, solved with their dependencies.
     pub conda: Option<BTreeSet<CondaSpec>>,
+    /// With "standard", `conda` adds to the standard build environment.
+    #[serde(skip_serializing)]
+    pub extends: Option<Located<Name>>,
     /// Python wheels as `NAME==VERSION`, without their dependencies.
     pub wheels: Option<BTreeSet<PythonSpec>>,
     /// Debian packages from `suite`.
@@ -42,6 +45,13 @@ pub struct Source {
     pub rev: Option<String>,
     /// A folder, relative to the file that names it.
     pub path: Option<Located<String>>,
+    /// Another recipe, by a path relative to this file. The tree is its artifact, unpacked.
+    pub recipe: Option<Located<String>>,
+    /// Which of that recipe's outputs.
+    pub output: Option<Name>,
+    /// Values for that recipe's options.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with: BTreeMap<Name, Name>,
     /// What the file at `url`, or the tree at `path`, must hash to.
     #[schemars(with = "Option<String>")]
     pub sha256: Option<Digest>,
@@ -169,6 +179,15 @@ written_as_text!(CondaSpec, PythonSpec, CrateSpec, Address);
 pub struct CondaSpec(String);
 
 impl CondaSpec {
+    pub fn package(&self) -> String {
+        Self::package_of(&self.0)
+    }
+
+    pub fn package_of(spec: &str) -> String {
+        let without_channel = spec.rsplit("::").next().unwrap_or(spec);
+        PackageName::normalized_name_from_matchspec_str(without_channel).into_owned()
+    }
+
     pub fn match_spec(text: &str) -> Result<MatchSpec, InvalidValue> {
         MatchSpec::from_str(text, ParseStrictness::Lenient)
             .map_err(|error| InvalidValue(format!("`{text}` is not a conda match spec: {error}")))

@@ -47,11 +47,24 @@ impl Rules<'_> {
     fn source(&self, name: &Located<Name>, source: &Source) -> Result<(), Error> {
         let fault =
             |problem: &str| self.documents.error(&name.span, format!("source `{name}` {problem}"));
-        if source.requests().count() + usize::from(source.path.is_some()) != 1 {
-            return Err(fault("must have exactly one kind")
-                .with_remedy("give one of: conda, wheels, debs, sdist, crate, url, git, path"));
+        if source.requests().count() + source.path.iter().chain(&source.recipe).count() != 1 {
+            return Err(fault("must have exactly one kind").with_remedy(
+                "give one of: conda, wheels, debs, sdist, crate, url, git, path, recipe",
+            ));
         }
+        let is_altered = source.subdir.is_some()
+            || !(source.exclude.is_empty() && source.patches.is_empty())
+            || !(source.license.is_none() && source.license_files.is_empty())
+            || !(source.may_redistribute() && source.is_locked());
         let rules = [
+            (
+                source.recipe.is_none() && (source.output.is_some() || !source.with.is_empty()),
+                "has `output` or `with`, which go with `recipe` only",
+            ),
+            (
+                source.recipe.is_some() && is_altered,
+                "is another recipe's output, so it takes only `output`, `with`, `vars`, `version` and `vendor`",
+            ),
             (source.git.is_some() != source.rev.is_some(), "must have `git` and `rev` together"),
             (
                 source.debs.is_some() != source.suite.is_some(),

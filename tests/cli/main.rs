@@ -18,6 +18,7 @@ mod limits;
 mod lock;
 mod outputs;
 mod pack;
+mod packager;
 mod patches;
 mod pinning;
 mod programs;

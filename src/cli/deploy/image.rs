@@ -12,7 +12,7 @@ use crate::cli::Context;
 use crate::cli::caches::Trusted;
 use crate::cli::report::{Outcome, Report, Usage, file_error, size};
 use crate::cli::selection::Selection;
-use crate::deploy::image::{self, BaseSource, DriverPackage};
+use crate::deploy::image::{self, BaseSource, DriverPackage, Port, Start};
 use crate::recipe::Place;
 use crate::store::{Digest, require_replaceable};
 
@@ -21,9 +21,9 @@ const DEFAULT_OUTPUT: &str = "full";
 #[derive(clap::Args)]
 #[command(
     mut_arg("recipe", |recipe| {
-        recipe.value_name("ARTIFACT").help("An artifact that brings Ollama, or a recipe to build")
+        recipe.value_name("ARTIFACT").help("An artifact, or a recipe to build")
     }),
-    mut_arg("output", |output| output.help("Choose among the recipe's outputs; by default `full`"))
+    mut_arg("output", |output| output.help("Choose among the recipe's outputs; with no --entrypoint, `full` by default"))
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -40,13 +40,46 @@ pub struct Arguments {
     #[arg(long, value_name = "IMAGE")]
     base: Option<BaseSource>,
 
-    /// The GPU driver's packages, each a .deb file or `URL#sha256=HASH`, in place of Intel's pinned release
-    #[arg(long, value_name = "DEB", num_args = 1..)]
-    driver: Vec<DriverPackage>,
+    /// The GPU driver's packages, each a .deb file or `URL#sha256=HASH`, in place of Intel's pinned release. With none, it adds that release to an image that has --entrypoint
+    #[arg(long, value_name = "DEB", num_args = 0..)]
+    driver: Option<Vec<DriverPackage>>,
 
     /// Send the image to a registry
     #[arg(long, value_name = "NAME:TAG", value_parser = tagged)]
     push: Option<Reference>,
+
+    /// What `docker load` calls the image; by default `localhost/NAME:latest`
+    #[arg(long, value_name = "NAME[:TAG]", value_parser = tagged)]
+    tag: Option<Reference>,
+
+    /// Make an image of any artifact, which runs this program of it
+    #[arg(long, value_name = "PATH")]
+    entrypoint: Option<String>,
+
+    /// Set a variable
+    #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
+    variables: Vec<(String, String)>,
+
+    /// Run as this user, not as root
+    #[arg(long, value_name = "USER[:GROUP]", value_parser = user)]
+    user: Option<String>,
+
+    /// Declare a port, as in 8080 or 53/udp
+    #[arg(long = "port", value_name = "PORT")]
+    ports: Vec<Port>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = (text.split_once('=').map(|(name, value)| (name.trim(), value)))
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn user(text: &str) -> Result<String, &'static str> {
+    let parts: Vec<&str> = text.split(':').map(str::trim).collect();
+    let is_valid = parts.len() <= 2 && !parts.contains(&"");
+    is_valid.then(|| parts.join(":")).ok_or("write USER or USER:GROUP, as in 1000:1000")
 }
 
 fn tagged(text: &str) -> Result<Reference, String> {
@@ -58,7 +91,7 @@ fn tagged(text: &str) -> Result<Reference, String> {
 struct Made {
     digest: Digest,
     /// What `docker load` calls it.
-    name: &'static str,
+    name: String,
     path: Option<PathBuf>,
     pushed: Option<String>,
     layers: Vec<MadeLayer>,
@@ -82,13 +115,17 @@ impl Arguments {
         }
         let (store, caches) = (context.store()?, self.caches.open(context, None)?);
         let builder = context.builder(&store).with_caches(&caches);
-        let artifact = Artifact::open(&obtain(&mut self.selection, context, &builder)?)?;
-        let assembled =
-            image::assemble(&builder.fetcher, &artifact, self.base.as_ref(), &self.driver)?;
+        let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
+        let artifact = Artifact::open(&obtain(&mut self.selection, output, context, &builder)?)?;
+        let name = self.name(&artifact)?;
+        let (base, driver) = (self.base.as_ref(), self.driver.as_deref());
+        let Self { entrypoint, variables, user, ports, .. } = self;
+        let start = Start { entrypoint, variables, user, ports };
+        let assembled = image::assemble(&builder.fetcher, &artifact, base, driver, &start)?;
         let image = &assembled.image;
         let path = self.out.map(std::path::absolute).transpose().map_err(file_error)?;
         if let Some(path) = &path {
-            image.write(path).map_err(crate::deploy::Error::from)?;
+            image.write(path, &name).map_err(crate::deploy::Error::from)?;
         }
         if let Some(name) = &self.push {
             image.push(name)?;
@@ -100,11 +137,22 @@ impl Arguments {
         });
         context.finish(&Made {
             digest: image.digest(),
-            name: image::NAME,
+            name: name.whole(),
             path,
             pushed: self.push.map(|name| format!("{name}@{}", image.digest())),
             layers: layers.collect(),
             unsupported_gpus: assembled.unsupported_gpus.clone(),
+        })
+    }
+
+    fn name(&self, artifact: &Artifact) -> Result<Reference, Usage> {
+        let own = &artifact.manifest.identity.name;
+        let usual = match self.entrypoint {
+            Some(_) => format!("localhost/{}:latest", own.to_ascii_lowercase()),
+            None => image::NAME.to_owned(),
+        };
+        (self.tag.clone().or_else(|| usual.parse().ok())).ok_or_else(|| {
+            Usage::new(format!("an image cannot be named `{own}`"), "pass --tag NAME")
         })
     }
 }
@@ -112,12 +160,13 @@ impl Arguments {
 /// The artifact that was named, or else what the recipe gives.
 fn obtain(
     selection: &mut Selection,
+    default_output: Option<&str>,
     context: &Context,
     builder: &Builder<'_>,
 ) -> miette::Result<PathBuf> {
     let named = PathBuf::from(&selection.recipe);
     if Place::of_recipe(&selection.recipe).is_ok() || !named.exists() {
-        selection.output.get_or_insert_with(|| DEFAULT_OUTPUT.to_owned());
+        selection.output = selection.output.take().or(default_output.map(str::to_owned));
         return Ok(builder.obtain(&selection.load(context)?.target()?, true)?.path);
     }
     if selection.settings.is_empty()

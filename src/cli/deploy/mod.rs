@@ -30,7 +30,7 @@ pub enum Command {
     Rollback(rollback::Arguments),
     /// Remove what `install` put in a prefix
     Uninstall(uninstall::Arguments),
-    /// Write an OCI image of Ollama, its runner and Intel's GPU driver
+    /// Write an OCI image: of Ollama, its runner and Intel's GPU driver, or of any artifact
     Image(Box<image::Arguments>),
     /// Write a compose file for the image and a chat interface
     Compose(compose::Arguments),

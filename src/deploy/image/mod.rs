@@ -1,4 +1,4 @@
-//! Makes an OCI image of an artifact that brings Ollama, with no daemon and no container.
+//! Makes an OCI image of an artifact, with no daemon and no container.
 
 mod base;
 mod config;
@@ -9,11 +9,13 @@ mod layer;
 mod oci;
 mod parts;
 mod root;
+mod start;
 mod system;
 mod unpack;
 
 use base::Base;
 pub use base::BaseSource;
+use config::Program;
 pub use driver::{DriverPackage, driver_urls};
 use files::Files;
 use layer::Layer;
@@ -21,6 +23,7 @@ pub use oci::Image;
 use parts::Parts;
 use rayon::prelude::*;
 pub use root::driver_root;
+pub use start::{Port, Start};
 
 use super::host::LEVEL_ZERO_DRIVER;
 use super::library::Shortfall;
@@ -45,16 +48,18 @@ pub struct Assembled {
     _scratch: Scratch,
 }
 
+/// `driver` is the packages that were asked for, of which none means the pinned ones.
 pub fn assemble(
     fetcher: &Fetcher<'_>,
     artifact: &Artifact,
     base: Option<&BaseSource>,
-    driver_packages: &[DriverPackage],
+    driver: Option<&[DriverPackage]>,
+    start: &Start,
 ) -> Result<Assembled, Error> {
     let manifest = &artifact.manifest;
-    if !ollama::brings_ollama(manifest) {
-        let remedy = "give what `bundle build --output full` makes, or no artifact at all";
-        return Err(Fault::new(format!("the artifact has no {}", ollama::PROGRAM), remedy).into());
+    require_whole(manifest, start)?;
+    if base.is_none() {
+        start.require_numeric_user()?;
     }
     let scratch = fetcher.store.scratch()?;
     let pinned = Parts::open()?;
@@ -78,8 +83,13 @@ pub fn assemble(
         "the base image",
         "use a newer or fuller base, or leave --base out",
     )?;
-    if !driver_packages.is_empty() || base.files.library(LEVEL_ZERO_DRIVER).is_none() {
-        let files = driver::layer(fetcher, &pinned, driver_packages, &base.files)?.files;
+    let program = match &start.entrypoint {
+        Some(wanted) => Program::Other(start::locate(wanted, manifest, &base.files)?),
+        None => Program::Ollama,
+    };
+    let needs_driver = driver.is_some() || start.entrypoint.is_none();
+    if driver.is_some() || needs_driver && base.files.library(LEVEL_ZERO_DRIVER).is_none() {
+        let files = driver::layer(fetcher, &pinned, driver.unwrap_or_default(), &base.files)?.files;
         base.files.stack(&files);
         parts.push(("driver", files));
         check_floor(
@@ -89,17 +99,47 @@ pub fn assemble(
             "leave that library's package out of --driver",
         )?;
     }
-    let unsupported_gpus = driver::warn_of_age(driver::check(&base.files)?);
+    let unsupported_gpus =
+        if needs_driver { driver::warn_of_age(driver::check(&base.files)?) } else { Vec::new() };
 
     let mut writer = fetcher.store.writer()?;
     unpack_verified(artifact, &mut writer)?;
-    parts.extend(split(writer.folder(), &manifest.identity.home));
+    match program {
+        Program::Ollama => parts.extend(split(writer.folder(), &manifest.identity.home)),
+        Program::Other(_) => parts.push(("artifact", whole(writer.folder()))),
+    }
     let added: Vec<Layer> = (parts.par_iter())
         .map(|(name, files)| Layer::of(fetcher.store, name, files))
         .collect::<Result<_, _>>()?;
-    let config = config::describe(&base.config, &base.layers, &added, manifest);
+    let config = config::describe(&base.config, &base.layers, &added, manifest, &program, start);
     let image = Image::new(&config, [base.layers, added].concat());
     Ok(Assembled { image, unsupported_gpus, _scratch: scratch })
+}
+
+fn require_whole(manifest: &Manifest, start: &Start) -> Result<(), Fault> {
+    if start.entrypoint.is_none() && !ollama::brings_ollama(manifest) {
+        return Err(Fault::new(
+            format!("the artifact has no {}", ollama::PROGRAM),
+            "name its program with --entrypoint; for Ollama, give what `bundle build --output full` makes, or no artifact at all",
+        ));
+    }
+    manifest.host.provided.first().map_or(Ok(()), |file| {
+        let problem =
+            format!("the artifact is unpacked over other software, whose {file} it needs");
+        Err(Fault::new(problem, "give an output that holds that software too"))
+    })
+}
+
+fn whole(artifact: &Folder) -> Files {
+    let mut files = Files::default();
+    for (path, entry) in &artifact.tree.entries {
+        files.add(
+            RelativePath::fixed(start::PREFIX).join(path),
+            entry.clone(),
+            artifact.root.join(path),
+        );
+    }
+    files
 }
 
 fn check_floor(manifest: &Manifest, image: &Files, part: &str, remedy: &str) -> Result<(), Fault> {

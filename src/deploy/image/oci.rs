@@ -19,6 +19,8 @@ use crate::store::{
 };
 
 const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
+/// Tells our archives from those that an engine saved, which `-o` must not replace.
+const MARK: &str = "bundle.archive";
 pub const MANIFEST_TYPES: [&str; 4] = [
     MANIFEST_TYPE,
     INDEX_TYPE,
@@ -52,12 +54,12 @@ impl Image {
     }
 
     /// An OCI layout in a tar, with the `manifest.json` that Docker's classic image store reads.
-    pub fn write(&self, archive: &Path) -> io::Result<()> {
+    pub fn write(&self, archive: &Path, name: &Reference) -> io::Result<()> {
         let mut manifest = descriptor(MANIFEST_TYPE, self.digest(), self.manifest.len() as u64);
         manifest["platform"] = json!({ "architecture": "amd64", "os": "linux" });
         manifest["annotations"] = json!({
-            "io.containerd.image.name": NAME,
-            "org.opencontainers.image.ref.name": NAME.rsplit(':').next(),
+            "io.containerd.image.name": name.whole(),
+            "org.opencontainers.image.ref.name": name.tag(),
         });
         let layers: Vec<_> = self.layers.iter().map(|layer| place(layer.blob.digest)).collect();
         let config = place(Digest::of(&self.config));
@@ -66,9 +68,12 @@ impl Image {
             ("oci-layout", json!({ "imageLayoutVersion": "1.0.0" })),
             (
                 "index.json",
-                json!({ "schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": [manifest] }),
+                json!({ "schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": [manifest], "annotations": { MARK: "1" } }),
             ),
-            ("manifest.json", json!([{ "Config": config, "RepoTags": [NAME], "Layers": layers }])),
+            (
+                "manifest.json",
+                json!([{ "Config": config, "RepoTags": [name.whole()], "Layers": layers }]),
+            ),
         ] {
             files.add_bytes(RelativePath::fixed(name), document.to_string());
         }
@@ -90,13 +95,15 @@ impl Image {
 
     /// Whether `archive` is one that [`Self::write`] made, and has had nothing added or changed.
     pub fn wrote(archive: &Path) -> bool {
-        let mut is_named = false;
+        let mut is_ours = false;
         let is_sound = |path: RelativePath, member: Member<'_>| match (path.as_str(), member) {
-            (_, Member::Directory) | ("oci-layout" | "index.json", _) => Ok(()),
-            ("manifest.json", Member::File { content, .. }) => {
+            (_, Member::Directory) | ("oci-layout", _) => Ok(()),
+            ("index.json" | "manifest.json", Member::File { content, .. }) => {
                 let saved: Value =
                     serde_json::from_reader(content.take(MAX_JSON_BYTES)).unwrap_or_default();
-                is_named = saved[0]["RepoTags"] == json!([NAME]) && saved[1].is_null();
+                // The first release wrote no mark, and one name.
+                is_ours |= saved["annotations"][MARK] == "1" && saved["manifests"][1].is_null()
+                    || saved[0]["RepoTags"] == json!([NAME]) && saved[1].is_null();
                 Ok(())
             }
             (_, Member::File { content, .. }) => {
@@ -106,7 +113,7 @@ impl Image {
             _ => Err(store::Error::NotOurs(archive.to_owned())),
         };
         let file = fs_err::File::open(archive).map(io::BufReader::new);
-        file.is_ok_and(|file| read_tar(file, is_sound).is_ok()) && is_named
+        file.is_ok_and(|file| read_tar(file, is_sound).is_ok()) && is_ours
     }
 
     /// Sends only the layers that the registry lacks.

@@ -16,7 +16,7 @@ impl Parts {
     /// As for any recipe, a copy in `./recipes` comes before the shipped one.
     pub fn open() -> Result<Self, Error> {
         let recipe = Family::open(Place::of_recipe(RECIPE)?)?.select(&[], &[])?;
-        Ok(Self { lockfile: Lockfile::of_recipe(&recipe.place)?, recipe })
+        Ok(Self { lockfile: Lockfile::of_recipe(&recipe)?, recipe })
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (&Name, &Source)> {

@@ -64,6 +64,16 @@ fn registry(workspace: &Workspace) -> (Background, String) {
     (Background::listening(&mut serve, &workspace.path("registry.log"), port), address)
 }
 
+/// Runs `container/` as its `config.json` says.
+pub fn crun(workspace: &Workspace) -> Command {
+    // crun 1.8 cannot start on a host with both kinds of cgroup, and the container needs none.
+    let script = r"mount -t tmpfs none /sys/fs/cgroup
+        exec crun --root state --cgroup-manager disabled run --no-new-keyring --bundle container $$";
+    let mut crun = workspace.program("unshare");
+    crun.args(["--map-root-user", "--mount", "sh", "-ec", script]);
+    crun
+}
+
 /// Runs the image's own command under crun, on the host's loopback, with the test models.
 fn serve(workspace: &Workspace, variables: &[String], mounted: &[PathBuf]) -> Ollama {
     let mut config: Value = serde_json::from_str(&workspace.read("original.json")).unwrap();
@@ -78,11 +88,7 @@ fn serve(workspace: &Workspace, variables: &[String], mounted: &[PathBuf]) -> Ol
         config["mounts"].as_array_mut().unwrap().push(mount);
     }
     workspace.write("container/config.json", config.to_string());
-    // crun 1.8 cannot start on a host with both kinds of cgroup, and the container needs none.
-    let script = r"mount -t tmpfs none /sys/fs/cgroup
-        exec crun --root state --cgroup-manager disabled run --no-new-keyring --bundle container $$";
-    let mut crun = workspace.program("unshare");
-    Ollama::run(workspace, crun.args(["--map-root-user", "--mount", "sh", "-ec", script]), address)
+    Ollama::run(workspace, &mut crun(workspace), address)
 }
 
 #[test]

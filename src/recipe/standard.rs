@@ -1,0 +1,52 @@
+//! The standard build environment, which any recipe may name or extend without defining it.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use super::document::Documents;
+use super::{CondaSpec, Definition, Error, Located, Name, Place, Request, Source};
+
+const NAME: &str = "standard";
+
+static SHIPPED: LazyLock<Source> = LazyLock::new(|| {
+    let text = Place::shipped(NAME).read_text().expect("it is compiled in");
+    let mut definition: Definition = toml::from_str(&text).expect("a test reads it");
+    definition.source.pop_first().expect("it has one source").1
+});
+
+/// What the shipped lockfile pins for it.
+pub fn request() -> Request {
+    SHIPPED.request().expect("it is a conda source")
+}
+
+/// Whether `other` asks for each of its packages, in any version.
+pub fn is_extended_by(other: &Request) -> bool {
+    let asked: BTreeSet<String> = other.terms.iter().map(|it| CondaSpec::package_of(it)).collect();
+    SHIPPED.conda.iter().flatten().all(|spec| asked.contains(&spec.package()))
+}
+
+/// Writes out each use of it as a plain source, and returns the names of those sources.
+pub fn expand(definition: &mut Definition, documents: &Documents) -> Result<BTreeSet<Name>, Error> {
+    let mut expanded = BTreeSet::new();
+    for (name, source) in &mut definition.source {
+        let Some(base) = source.extends.take() else { continue };
+        if base.as_str() != NAME {
+            let error = documents.error(&base.span, format!("a source cannot extend `{base}`"));
+            return Err(error.with_remedy(format!("write `extends = \"{NAME}\"`")));
+        }
+        let mut specs = source.conda.take().unwrap_or_default();
+        let own: BTreeSet<String> = specs.iter().map(CondaSpec::package).collect();
+        let shipped = SHIPPED.conda.iter().flatten();
+        specs.extend(shipped.filter(|spec| !own.contains(&spec.package())).cloned());
+        source.conda = Some(specs);
+        source.vars = SHIPPED.vars.clone().into_iter().chain(source.vars.clone()).collect();
+        expanded.insert(name.value.clone());
+    }
+    let mut envs = definition.step.values().map(|step| &step.env);
+    let named: Option<Located<Name>> = envs.find(|env| env.as_str() == NAME).cloned();
+    if let Some(name) = named.filter(|name| !definition.source.contains_key(name)) {
+        expanded.insert(name.value.clone());
+        definition.source.insert(name, SHIPPED.clone());
+    }
+    Ok(expanded)
+}
