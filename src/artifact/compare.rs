@@ -167,14 +167,17 @@ fn sections_of(
     Ok(found)
 }
 
-/// Nothing for a file that is not ELF.
+/// Nothing for a file that is not ELF, or is too large to hold in memory.
 fn section_digests(content: &mut dyn Read) -> io::Result<Values> {
+    const MAX_BYTES: u64 = 256 << 20;
     let mut bytes = Vec::new();
     content.take(4).read_to_end(&mut bytes)?;
     if bytes != goblin::elf::header::ELFMAG {
         return Ok(Values::new());
     }
-    content.read_to_end(&mut bytes)?;
+    if content.take(MAX_BYTES).read_to_end(&mut bytes)? as u64 == MAX_BYTES {
+        return Ok(Values::new());
+    }
     let Ok(elf) = Elf::parse(&bytes) else { return Ok(Values::new()) };
     let mut digests = Values::new();
     for section in &elf.section_headers {

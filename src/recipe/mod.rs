@@ -5,6 +5,7 @@ mod check;
 mod document;
 mod error;
 mod family;
+mod implied;
 mod model;
 mod nested;
 mod options;
@@ -36,7 +37,7 @@ pub use schema::json_schema;
 pub use source::{CondaSpec, CrateSpec, Kind, PythonSpec, Request, Source};
 pub use values::{InputPath, Located, Name, Variables};
 
-use crate::store::{RelativePath, Tree};
+use crate::store::Tree;
 use document::Documents;
 
 /// One variant of a recipe. Each file that it names is read once, so that an edit during a
@@ -103,31 +104,6 @@ impl Recipe {
         recipe.load_nested()?;
         recipe.fill_outputs(&standard);
         Ok(recipe)
-    }
-
-    /// An output that does not say otherwise takes its libraries from the recipes and the
-    /// standard environments that it was built with, and runs on the glibc of the latter.
-    fn fill_outputs(&mut self, standard: &BTreeSet<Name>) {
-        if standard.is_empty() && self.nested.is_empty() {
-            return;
-        }
-        let names: Vec<Located<Name>> = self.definition.output.keys().cloned().collect();
-        for name in names {
-            let needed = self.needed_by(&name);
-            let at = |input: &Name| Located { value: input.clone(), span: name.span.clone() };
-            let libraries = |input: &Name| Located {
-                value: InputPath { input: input.clone(), path: RelativePath::fixed("lib") },
-                span: name.span.clone(),
-            };
-            let env = needed.intersection(standard).next();
-            let search = self.nested_among(&needed).map(|(input, _)| input).chain(env);
-            let search = search.map(libraries).collect();
-            let output = self.definition.output.get_mut(&name).expect("it is listed");
-            if output.search.is_empty() {
-                output.search = search;
-            }
-            output.host.from = output.host.from.take().or(env.map(at));
-        }
     }
 
     /// The recipe whose lockfile pins this one.

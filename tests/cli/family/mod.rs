@@ -21,7 +21,7 @@ fn commit(workspace: &Workspace, folder: &str, tag: &str) -> String {
     let commands: [&[&str]; 4] = [
         &["init", "--quiet"],
         &["add", "--all", "--force"],
-        &["commit", "--quiet", "--message", tag],
+        &["commit", "--quiet", "--allow-empty", "--message", tag],
         &["tag", "--force", tag],
     ];
     for arguments in commands {

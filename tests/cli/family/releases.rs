@@ -158,9 +158,7 @@ fn full_and_its_image_are_the_official_tarball_less_other_runners_and_with_ours(
         .succeeds()
         .says("OLLAMA_VULKAN=0");
 
-    let mut make =
-        workspace.command(["image", WITH_NEWEST, "--offline", "-o", "image.tar", "--driver"]);
-    workspace.bundle(["fetch", "image"]).succeeds();
+    let mut make = workspace.command(["image", WITH_NEWEST, "-o", "image.tar", "--driver"]);
     make.args(driver::testing()).run().succeeds();
     image::unpack(workspace);
     let ask = "ollama --version; echo $OLLAMA_VULKAN $OLLAMA_FLASH_ATTENTION; ls /opt/ollama/lib/ollama/*/libggml*";

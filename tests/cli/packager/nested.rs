@@ -1,6 +1,6 @@
 //! A recipe's output as another recipe's source.
 
-use crate::harness::{Runs, Workspace, sha256};
+use crate::harness::{Runs, Workspace, checkout, sha256};
 
 const LIBRARY: &str = r#"
 schema = 2
@@ -146,4 +146,12 @@ fn recipes_that_multiply_or_nest_without_end_are_refused() {
         workspace.write(&format!("{last}/recipe.toml"), copying("last", "source.input.path = '.'"));
         workspace.bundle(["key", "0"]).exits(1).says(limit);
     }
+}
+
+#[test]
+fn the_sample_of_schema_2_still_builds() {
+    let workspace = Workspace::new();
+    let sample = checkout("tests/formats/v2/built-on");
+    workspace.unpack(&workspace.build(&[sample.to_str().unwrap()]), "tree");
+    assert_eq!(workspace.read("tree/a-3.txt"), "plain\n");
 }
