@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use crate::harness::{Run, Runs, Workspace, driver};
 
 pub fn check(variant: &[&str], family: &str, driver: &[PathBuf]) -> Run {
-    let workspace = Workspace::shared();
+    check_in(&Workspace::shared(), variant, family, driver)
+}
+
+fn check_in(workspace: &Workspace, variant: &[&str], family: &str, driver: &[PathBuf]) -> Run {
     let mut check = workspace.command(["check", "--device", &format!("sim:{family}")]);
     check.args(variant).arg("--driver").args(driver).run()
 }
@@ -19,8 +22,16 @@ pub fn log(report: &Run, name: &str) -> String {
 
 #[test]
 fn the_default_runner_launches_every_kernel_through_each_adapter() {
+    // With this, SYCL names its adapter.
+    let (workspace, variables) = (Workspace::shared(), "[device.sim.vars]");
+    workspace.bundle(["init"]).succeeds();
+    workspace.edit(
+        "recipes/sycl/devices.toml",
+        variables,
+        &format!("{variables}\nSYCL_UR_TRACE = '1'"),
+    );
     for (family, adapter) in [("bmg", "over Level-Zero V2\n"), ("dg2", "over Level-Zero\n")] {
-        let report = check(&["--json"], family, &driver::testing()).succeeds();
+        let report = check_in(&workspace, &["--json"], family, &driver::testing()).succeeds();
         let (ops, models) = (log(&report, "ops"), log(&report, "models"));
         assert!(ops.contains("96 cases launched, 12 left to the CPU, 0 failed"), "{ops}");
         assert!(ops.contains("PCI address 0000:03:00.0"), "{ops}");

@@ -150,3 +150,12 @@ fn provenance_names_the_artifact_and_every_input_and_is_the_same_after_a_hit() {
     assert!(pins.len() > 10 && pins.iter().all(|pin| listed.contains(pin)));
     assert!(listed.contains(&sha256(&team.path("recipes/hello/compile.sh"))));
 }
+
+#[test]
+fn the_environment_gives_the_cache_and_its_key_to_a_command_that_names_neither() {
+    let team = Team::copying();
+    team.push("first", "./cache").succeeds();
+    let mut build = team.on("second", "build . --json --require-cache");
+    build.env("BUNDLE_CACHE", "./cache").env("BUNDLE_TRUST", "keys/bundle.pub");
+    assert_eq!(build.run().succeeds().json()["from"], "cache");
+}

@@ -1,4 +1,4 @@
-//! Builds that are too long for CI: `scripts/test --test cli -- --ignored slow`.
+//! Builds that are too long for CI: `scripts/test --test cli -- --ignored --skip real_systemd`.
 
 mod elsewhere;
 mod llama_cpp;
