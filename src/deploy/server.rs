@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use super::host::Variables;
 use super::process::Process;
 use super::{Error, Fault, Ollama};
+use crate::http;
 use crate::store::Digest;
 
 pub const TIME_TO_START: Duration = Duration::from_mins(3);
@@ -49,8 +50,7 @@ impl Server {
         command.arg("serve").env_clear().envs(inherited).env("OLLAMA_HOST", &address);
         command.env("HOME", home.path()).env("OLLAMA_MODELS", &models);
         command.env("OLLAMA_NO_CLOUD", "1").envs(overrides.iter().copied());
-        let client = Client::builder().no_proxy().timeout(TIME_TO_LOAD).build();
-        let client = client.map_err(io::Error::other)?;
+        let client = http::loopback_client(TIME_TO_LOAD)?;
         let mut process = Process::start(&mut command)?;
 
         // Ollama answers only once it has looked for GPUs.

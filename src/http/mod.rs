@@ -13,7 +13,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::Method;
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 pub use response::Response;
 pub use retry::{Attempts, passing, retry};
@@ -26,13 +26,25 @@ const PUBLIC_HEADERS: [HeaderName; 3] = [header::ACCEPT, header::CONTENT_TYPE, h
 
 /// Built on first use, because reading the system's certificates takes time.
 static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-    Client::builder()
-        .user_agent(concat!("bundle/", env!("CARGO_PKG_VERSION")))
+    client_builder()
         .redirect(reqwest::redirect::Policy::none())
         .timeout(stall_limit()?)
         .build()
         .map_err(|error| root_cause(&error))
 });
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but compiles in seconds")]
+fn client_builder() -> ClientBuilder {
+    // It fails only if it is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().user_agent(concat!("bundle/", env!("CARGO_PKG_VERSION")))
+}
+
+/// For a server that this process started on loopback, which needs no proxy, login or retry.
+pub fn loopback_client(time_limit: Duration) -> io::Result<Client> {
+    let builder = client_builder().no_proxy().tls_certs_only([]);
+    builder.timeout(time_limit).build().map_err(io::Error::other)
+}
 
 /// How long a server may send nothing: `BUNDLE_HTTP_TIMEOUT`, as in `30s` or `30`.
 pub fn stall_limit() -> Result<Duration, String> {
@@ -108,7 +120,7 @@ impl Request<'_> {
                 status => matches!(status, 307 | 308),
             };
             let Some(next) = response.location().filter(|_| moves) else {
-                return retry::unless_busy(response);
+                return retry::unless_busy(response.status, &response.headers).map(|()| response);
             };
             if next.origin() != request.url.origin() {
                 let public =

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use std::time::{Duration, SystemTime};
 
 use reqwest::StatusCode;
-use reqwest::header::RETRY_AFTER;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 
-use super::{Response, stall_limit};
+use super::stall_limit;
 use crate::progress;
 
 /// Failures in a row, with no new byte between them, before giving up.
@@ -38,12 +38,12 @@ pub(super) fn stalled() -> io::Error {
     io::Error::new(ErrorKind::TimedOut, format!("the server stalled for {limit}"))
 }
 
-pub(super) fn unless_busy(response: Response) -> io::Result<Response> {
-    let status = response.status;
+pub(super) fn unless_busy(status: StatusCode, headers: &HeaderMap) -> io::Result<()> {
     if !matches!(status.as_u16(), 408 | 429 | 500 | 502..) {
-        return Ok(response);
+        return Ok(());
     }
-    let pause = response.header(RETRY_AFTER).and_then(|text| pause_of(text, SystemTime::now()));
+    let asked = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let pause = asked.and_then(|text| pause_of(text, SystemTime::now()));
     Err(io::Error::new(PASSING, Busy { status, pause }))
 }
 

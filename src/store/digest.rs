@@ -5,8 +5,8 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
-use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 /// Large enough that system calls vanish beside hashing.
 pub const BUFFER_SIZE: usize = 256 * 1024;
@@ -22,13 +22,11 @@ pub struct InvalidDigest(String);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        let mut hasher = Context::new(&SHA256);
-        hasher.update(bytes.as_ref());
-        Self::finish(hasher)
+        Self(Sha256::digest(bytes).into())
     }
 
-    fn finish(hasher: Context) -> Self {
-        Self(hasher.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes"))
+    fn finish(hasher: Sha256) -> Self {
+        Self(hasher.finalize().into())
     }
 
     /// Hashes a description as JSON; `domain` keeps different kinds of key apart.
@@ -106,13 +104,13 @@ impl fmt::Debug for Digest {
 /// A writer that hashes and counts what passes through it.
 pub struct Hashing<W> {
     inner: W,
-    hasher: Context,
+    hasher: Sha256,
     size: u64,
 }
 
 impl<W: Write> Hashing<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Context::new(&SHA256), size: 0 }
+        Self { inner, hasher: Sha256::new(), size: 0 }
     }
 
     pub fn copy_from(&mut self, reader: impl Read) -> io::Result<u64> {

@@ -1,24 +1,24 @@
 //! Loads a runner with the real loader, in a child process, since a broken one may crash or hang.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use libloading::os::unix::{Library as Opened, RTLD_NOW};
 use serde::{Deserialize, Serialize};
 
 use crate::deploy::host::{Variables, children, file_name};
 use crate::deploy::library::Library;
 use crate::deploy::ollama::{BACKEND, Ollama};
 use crate::deploy::process::Process;
+use crate::http::root_cause;
 
 /// Sets the child's reports apart from what the runner prints.
 const MARK: &str = "bundle-probe: ";
 const TRACE: &str = "loads";
 const TIME_LIMIT: Duration = Duration::from_mins(2);
-const RTLD_NOW: c_int = 2;
 
 #[derive(Serialize, Deserialize)]
 pub enum Stage {
@@ -111,24 +111,12 @@ pub fn probe(prefix: &Path, only_load: bool) -> io::Result<()> {
 
 type Handle = *mut c_void;
 
+/// Never closed, since the runner's threads outlive the probe's work.
 #[expect(unsafe_code)]
-unsafe extern "C" {
-    fn dlopen(path: *const c_char, flags: c_int) -> Handle;
-    fn dlsym(library: Handle, name: *const c_char) -> Handle;
-    fn dlerror() -> *const c_char;
-}
-
-#[expect(unsafe_code)]
-fn open(path: &Path) -> Result<Handle, String> {
-    let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-    // SAFETY: the path is a C string, and this process exists to run the library's code.
-    checked(unsafe { dlopen(path.as_ptr(), RTLD_NOW) })
-}
-
-#[expect(unsafe_code)]
-fn checked(handle: Handle) -> Result<Handle, String> {
-    // SAFETY: after a failure `dlerror` gives a C string, which is copied at once.
-    if handle.is_null() { Err(unsafe { text(dlerror()) }) } else { Ok(handle) }
+fn open(path: &Path) -> Result<&'static Opened, String> {
+    // SAFETY: this process exists to run the library's code.
+    let opened = unsafe { Opened::open(Some(path), RTLD_NOW) };
+    Ok(Box::leak(opened.map_err(|error| root_cause(&error))?.into()))
 }
 
 /// # Safety
@@ -141,10 +129,10 @@ unsafe fn text(pointer: *const c_char) -> String {
 
 /// Uses only functions that take no struct, and so are the same in every ggml.
 #[expect(unsafe_code)]
-fn devices(base: Handle, backend: Handle) -> Result<Vec<Device>, String> {
+fn devices(base: &Opened, backend: &Opened) -> Result<Vec<Device>, String> {
     macro_rules! function {
         ($library:ident, $name:literal, $signature:ty) => {
-            std::mem::transmute::<Handle, $signature>(checked(dlsym($library, $name.as_ptr()))?)
+            *$library.get::<$signature>($name).map_err(|error| root_cause(&error))?
         };
     }
     // SAFETY: these are the signatures in ggml-backend.h, and each handle comes from ggml.

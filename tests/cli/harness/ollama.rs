@@ -137,7 +137,9 @@ impl Drop for Ollama {
     }
 }
 
+#[expect(deprecated, reason = "the provider that the program uses")]
 pub fn client() -> reqwest::blocking::Client {
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = reqwest::blocking::Client::builder().no_proxy();
     builder.timeout(Duration::from_mins(10)).build().unwrap()
 }
