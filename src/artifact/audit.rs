@@ -69,7 +69,7 @@ impl Audit {
         is_edited: bool,
         layout: &Layout,
     ) -> io::Result<(Scanned, Vec<Finding>)> {
-        let input = placed.origin.split_once(':').and_then(|(input, _)| self.old_places.get(input));
+        let input = placed.origin.as_ref().and_then(|origin| self.old_places.get(&origin.input));
         let Some(old_places) = input.filter(|_| !has_extension(path.as_str(), &COMPILED)) else {
             return Ok((scan(&placed.source, &[], |_, _| {})?, Vec::new()));
         };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::closure::{Edge, Floor, Soname};
+use crate::recipe::InputPath;
 use crate::recipe::Kind;
 use crate::store::{Budget, Digest, Entry, RelativePath, Tree};
 
@@ -82,6 +83,12 @@ pub struct Record {
     /// Whether its run path, its interpreter or its pkg-config prefix was rewritten.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub edited: bool,
+}
+
+impl Record {
+    pub fn taken_from(&self) -> Option<InputPath> {
+        self.origin.as_ref()?.parse().ok()
+    }
 }
 
 impl Manifest {

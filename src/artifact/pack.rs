@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use super::manifest::{Identity, METADATA_FOLDER};
 use super::room::Room;
 use super::{Audit, Error, Staged, Written};
-use crate::closure::{self, Floor, HostPolicy, Layout, Node, Placed, Plugins, Rules, Soname};
+use crate::closure::{
+    self, Floor, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
+};
 use crate::recipe::Name;
 use crate::store::{self, RelativePath, Scratch, is_executable, link_text};
 
@@ -89,7 +91,8 @@ impl Prebuilt {
                 .filter_map(|file| {
                     placed(
                         fs_err::canonicalize(&file).ok()?,
-                        format!("search-{}:{name}", self.position(&file)),
+                        format!("search-{}", self.position(&file)),
+                        name.inside(&RelativePath::root()),
                     )
                     .ok()
                 })
@@ -129,7 +132,7 @@ impl Prebuilt {
                     twins.extend(
                         (file.nlink() > 1).then(|| (path.clone(), (file.dev(), file.ino()))),
                     );
-                    Node::File(placed(found.into_path(), format!("tree:{path}"))?)
+                    Node::File(placed(found.into_path(), "tree".to_owned(), path.clone())?)
                 }
                 _ => {
                     return Err(
@@ -171,9 +174,9 @@ fn movable(target: &Path, path: &RelativePath, roots: &[PathBuf]) -> Result<Stri
     })
 }
 
-fn placed(source: PathBuf, origin: String) -> io::Result<Placed> {
+fn placed(source: PathBuf, input: String, path: RelativePath) -> io::Result<Placed> {
     let executable = is_executable(fs_err::metadata(&source)?.permissions().mode());
-    Ok(Placed { source, executable, vendor: false, origin })
+    Ok(Placed { source, executable, vendor: false, origin: Some(Origin { input, path }) })
 }
 
 impl Collected {

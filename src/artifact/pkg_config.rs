@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::Staged;
-use crate::closure::Node;
-use crate::store::{Digest, RelativePath};
+use crate::closure::{Node, Origin};
+use crate::store::Digest;
 
 /// A larger file is left for the audit to report.
 const MAX_BYTES: u64 = 1 << 20;
@@ -14,7 +14,7 @@ impl Staged<'_> {
     pub(super) fn mend_pkg_config_files(&mut self) -> io::Result<()> {
         for (path, node) in &mut self.layout {
             let Node::File(placed) = node else { continue };
-            let Some((input, inside)) = placed.origin.split_once(':') else { continue };
+            let Some(Origin { input, path: inside }) = &placed.origin else { continue };
             let place = Path::new(path.as_str());
             // The way up to the prefix holds only if the file lies in it as it did.
             let is_mendable = !placed.vendor
@@ -23,7 +23,6 @@ impl Staged<'_> {
             let Some(roots) = self.audit.old_roots.get(input).filter(|_| is_mendable) else {
                 continue;
             };
-            let Ok(inside) = inside.parse::<RelativePath>() else { continue };
             let mut bytes = Vec::new();
             fs_err::File::open(&placed.source)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
             let text = String::from_utf8(bytes).ok().filter(|it| (it.len() as u64) < MAX_BYTES);

@@ -25,7 +25,7 @@ impl Room {
             Node::Link(target) => OTHER_RECORD_BYTES + target.len(),
             Node::File(placed) => {
                 self.tree.add_content(fs_err::metadata(&placed.source)?.len())?;
-                FILE_RECORD_BYTES + placed.origin.len()
+                FILE_RECORD_BYTES + placed.origin.as_ref().map_or(0, |it| it.to_string().len())
             }
         };
         if self.manifest_bytes > MAX_BYTES { Err(Error::ManifestTooLarge) } else { Ok(()) }

@@ -71,7 +71,7 @@ impl Staged<'_> {
         fs_err::write(&source, text)?;
         self.add(
             path,
-            Node::File(Placed { source, executable: false, vendor: false, origin: String::new() }),
+            Node::File(Placed { source, executable: false, vendor: false, origin: None }),
         )
     }
 
@@ -186,7 +186,7 @@ impl Staged<'_> {
                     holes = scanned.holes;
                 }
                 let (digest, size, executable) = (scanned.digest, scanned.size, placed.executable);
-                let origin = Some(placed.origin.clone()).filter(|origin| !origin.is_empty());
+                let origin = placed.origin.as_ref().map(ToString::to_string);
                 (Entry::File { digest, size, executable }, origin)
             }
         };

@@ -7,7 +7,7 @@ use super::{Builder, Error, Target, nested};
 use crate::artifact::{self, Staged};
 use crate::closure::{Node, Placed};
 use crate::fetch::{Package, PinnedSource};
-use crate::recipe::{InputPath, Kind, Name};
+use crate::recipe::{Kind, Name};
 use crate::store::RelativePath;
 
 const LICENSES_FOLDER: &str = "licenses";
@@ -22,9 +22,10 @@ impl Builder<'_> {
         let mut taken: BTreeMap<Name, Vec<(RelativePath, RelativePath)>> = BTreeMap::new();
         for (path, node) in &staged.layout {
             if let Node::File(placed) = node
-                && let Ok(InputPath { input, path: inside }) = placed.origin.parse()
+                && let Some(origin) = &placed.origin
+                && let Ok(input) = origin.input.parse()
             {
-                taken.entry(input).or_default().push((path.clone(), inside));
+                taken.entry(input).or_default().push((path.clone(), origin.path.clone()));
             }
         }
         // Source code that went into a shipped step is in the artifact too; its tools are not.
@@ -170,7 +171,7 @@ fn add_license(
     source: PathBuf,
 ) -> Result<(), Error> {
     if !staged.layout.contains_key(&staged.identity.home.join(place)) {
-        let text = Placed { source, executable: false, vendor: true, origin: String::new() };
+        let text = Placed { source, executable: false, vendor: true, origin: None };
         staged.add(place, Node::File(text))?;
     }
     Ok(())

@@ -6,7 +6,7 @@ use super::{Builder, Error, Target};
 use crate::artifact::{Artifact, METADATA_FOLDER, Manifest};
 use crate::lock::Pinned;
 use crate::progress;
-use crate::recipe::{InputPath, Name, Nested, Recipe};
+use crate::recipe::{Name, Nested, Recipe};
 use crate::store::{Digest, RelativePath};
 
 /// The `recipe` sources among `names`.
@@ -59,8 +59,9 @@ impl Builder<'_> {
         target: &Target<'_>,
     ) -> Result<BTreeSet<RelativePath>, Error> {
         let files = self.manifest_of(target)?.files.into_iter().filter(|(_, record)| {
-            let origin = record.origin.as_ref().and_then(|text| text.parse::<InputPath>().ok());
-            origin.is_some_and(|from| has_vendor_files(target.pinned.recipe, &from.input))
+            record
+                .taken_from()
+                .is_some_and(|from| has_vendor_files(target.pinned.recipe, &from.input))
         });
         Ok(files.map(|(path, _)| path).collect())
     }

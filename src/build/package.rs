@@ -9,7 +9,7 @@ use crate::artifact::{Audit, METADATA_FOLDER, Manifest, Staged};
 use crate::closure::{self, Elf, Layout, Node, Placed, Rules};
 use crate::fetch::CONDA_PREFIX;
 use crate::progress::Task;
-use crate::recipe::{Canonical, InputPath, Kind, Name};
+use crate::recipe::{Canonical, Kind, Name};
 use crate::store::{self, BUFFER_SIZE, Changed, Digest, Entry, RelativePath, TreeWriter};
 
 impl Builder<'_> {
@@ -110,7 +110,7 @@ impl Builder<'_> {
                             source: package.folder.root.join(path),
                             executable: *executable,
                             vendor: true,
-                            origin: String::new(),
+                            origin: None,
                         }),
                     };
                     staged.add(&folder.join(place).join(path), node)?;
@@ -163,8 +163,8 @@ fn programs_in(layout: &Layout) -> io::Result<BTreeMap<RelativePath, (u64, u64)>
 /// A stored file that was damaged would give this key another artifact, which would verify.
 fn require_sound_inputs(stage: &Stage<'_>, manifest: &Manifest) -> Result<(), store::Error> {
     for record in manifest.files.values() {
-        let origin = record.origin.as_ref().and_then(|text| text.parse::<InputPath>().ok());
-        let stored = origin.and_then(|from| stage.inputs.get(&from.input)?.file(&from.path));
+        let stored =
+            record.taken_from().and_then(|from| stage.inputs.get(&from.input)?.file(&from.path));
         let Some((path, listed @ &Entry::File { digest: expected, .. })) = stored else { continue };
         let is_sound = if record.edited {
             Digest::of_file(&path)?.0 == expected

@@ -7,7 +7,7 @@ use super::{Builder, Built, Error, Target, provenance, step_label};
 use crate::artifact::Artifact;
 use crate::cache::{self, Blob, Content, Publisher, SecretKey};
 use crate::fetch::{Fetcher, Pin, PinnedSource, in_parallel};
-use crate::recipe::{InputPath, Name};
+use crate::recipe::Name;
 use crate::store::{Digest, Entry, Tree};
 
 /// A step's output, and whether it holds a file that may not be redistributed.
@@ -91,9 +91,7 @@ impl Builder<'_> {
         let listings = listings.collect::<Result<BTreeMap<_, _>, Error>>()?;
         let manifest = Artifact::open(archive)?.manifest;
         Ok(manifest.files.values().any(|record| {
-            let Some(origin) =
-                record.origin.as_ref().and_then(|text| text.parse::<InputPath>().ok())
-            else {
+            let Some(origin) = record.taken_from() else {
                 return false;
             };
             // Packing may have edited the copy's run path.

@@ -1,10 +1,40 @@
 //! Where the store keeps each step's log, and the sandbox of one that failed.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::Error;
-use crate::recipe::Name;
+use super::roots::file_of;
+use crate::recipe::{Choices, Name, Recipe};
 use crate::store::{Area, Digest, Store};
+
+const VARIANT_FILE: &str = "variant.json";
+
+/// What a failed step was part of, so that it can be held to the recipe as that is now.
+#[derive(Serialize, Deserialize)]
+pub struct Variant {
+    /// The recipe's file, or a shipped one's name.
+    pub recipe: String,
+    pub choices: Choices,
+}
+
+impl Variant {
+    /// A `--source` is not in the recipe, so a build with one leaves no record.
+    pub(super) fn record(recipe: &Recipe, failure: &Path) -> io::Result<()> {
+        if !recipe.replaced.is_empty() {
+            return Ok(());
+        }
+        let place = file_of(recipe).unwrap_or_else(|| recipe.definition.name.to_string());
+        let variant = Self { recipe: place, choices: recipe.choices.clone() };
+        fs_err::write(failure.join(VARIANT_FILE), serde_json::to_vec(&variant)?)
+    }
+
+    pub fn of_failure(failure: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs_err::read(failure.join(VARIANT_FILE)).ok()?).ok()
+    }
+}
 
 /// `RECIPE/STEP/KEY` in the store's logs or failures.
 pub fn record_path(
@@ -13,7 +43,7 @@ pub fn record_path(
     recipe: &Name,
     step: &Name,
     key: Digest,
-) -> std::io::Result<PathBuf> {
+) -> io::Result<PathBuf> {
     let folder = store.area(area).join(recipe.as_str()).join(step.as_str());
     fs_err::create_dir_all(&folder)?;
     Ok(folder.join(key.short()))

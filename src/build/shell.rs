@@ -1,44 +1,14 @@
 //! A step's sandbox, to look around in: as a failure left it, or as the step would start.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use serde::{Deserialize, Serialize};
-
-use super::roots::file_of;
 use super::step::{ACTION_FILE, Action, with_fixed_umask};
 use super::survey::survey;
 use super::{Builder, Error};
 use crate::lock::Pinned;
-use crate::recipe::{Choices, Name, Recipe};
+use crate::recipe::Name;
 use crate::store::{self, Digest, Scratch};
-
-const VARIANT_FILE: &str = "variant.json";
-
-/// What a failed step was part of, so that it can be held to the recipe as that is now.
-#[derive(Serialize, Deserialize)]
-pub struct Variant {
-    /// The recipe's file, or a shipped one's name.
-    pub recipe: String,
-    pub choices: Choices,
-}
-
-impl Variant {
-    /// A `--source` is not in the recipe, so a build with one leaves no record.
-    pub(super) fn record(recipe: &Recipe, failure: &Path) -> io::Result<()> {
-        if !recipe.replaced.is_empty() {
-            return Ok(());
-        }
-        let place = file_of(recipe).unwrap_or_else(|| recipe.definition.name.to_string());
-        let variant = Self { recipe: place, choices: recipe.choices.clone() };
-        fs_err::write(failure.join(VARIANT_FILE), serde_json::to_vec(&variant)?)
-    }
-
-    pub fn of_failure(failure: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs_err::read(failure.join(VARIANT_FILE)).ok()?).ok()
-    }
-}
 
 impl Builder<'_> {
     /// `None` if a step before it has yet to run.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::Error;
 use super::sandbox::SYSROOT;
-use crate::closure::{Floor, HostPolicy, Layout, Node, Placed, Plugins, Rules, Soname};
+use crate::closure::{Floor, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname};
 use crate::recipe::{InputPath, Name, Output, Recipe};
 use crate::store::{Entry, Folder, RelativePath};
 
@@ -110,7 +110,7 @@ impl Stage<'_> {
                     .get(input)
                     .is_some_and(|source| source.vendor)
                     || self.vendor_files.get(input).is_some_and(|files| files.contains(path)),
-                origin: InputPath { input: input.clone(), path: path.clone() }.to_string(),
+                origin: Some(Origin { input: input.to_string(), path: path.clone() }),
             }),
         }
     }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::records::Variant;
 use super::records::record_path;
 use super::sandbox::{SYSROOT, Sandbox, write_users};
-use super::shell::Variant;
 use super::variation::Variation;
 use super::watchdog::{Limits, supervise};
 use super::{Builder, Error};

@@ -67,7 +67,7 @@ impl Address {
     }
 
     pub(super) fn connect(&self, access: Access) -> io::Result<Box<dyn Backend>> {
-        let unlisted = Unlisted::new(self);
+        let unlisted = Unlisted::new(self.to_string());
         Ok(match self {
             Self::Folder(root) => Box::new(folder::Folder(root.clone())),
             Self::Web(base) => Box::new(web::Web { base: base.clone(), unlisted }),

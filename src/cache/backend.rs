@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Once;
 
-use super::{Address, Blob};
+use super::Blob;
 use crate::progress;
-use crate::store::Digest;
+use crate::store::{Digest, IfPresent};
 
 /// The layout's version, so that releases with different layouts can share a cache.
 const LAYOUT: &str = "v1";
@@ -56,12 +56,6 @@ pub fn blob_path(digest: Digest) -> String {
     format!("{LAYOUT}/blobs/{}", digest.hex())
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum IfPresent {
-    Keep,
-    Replace,
-}
-
 /// To a reader who may not list a bucket, S3 answers 403 for a key that is not there.
 pub struct Unlisted {
     cache: String,
@@ -69,8 +63,8 @@ pub struct Unlisted {
 }
 
 impl Unlisted {
-    pub fn new(cache: &Address) -> Self {
-        Self { cache: cache.to_string(), warned: Once::new() }
+    pub fn new(cache: String) -> Self {
+        Self { cache, warned: Once::new() }
     }
 
     /// Takes a 403 for a miss. It may be a refusal after all, so the user is told once.

@@ -1,13 +1,11 @@
 //! A cache in a folder, which any static file server can publish as it is.
 
-use std::fs::Permissions;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::Blob;
-use super::backend::{Backend, IfPresent, Record, blob_path, read_record};
-use crate::store::Digest;
+use super::backend::{Backend, Record, blob_path, read_record};
+use crate::store::{Digest, IfPresent, write_atomically};
 
 pub struct Folder(pub PathBuf);
 
@@ -26,24 +24,12 @@ impl Folder {
         &self,
         path: &str,
         if_present: IfPresent,
-        write: impl FnOnce(&mut tempfile::NamedTempFile) -> io::Result<()>,
+        write: impl FnOnce(&mut fs_err::File) -> io::Result<()>,
     ) -> io::Result<()> {
         let path = self.0.join(path);
         let folder = path.parent().unwrap_or(&self.0);
         fs_err::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new()
-            .prefix(".bundle-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        write(&mut draft)?;
-        let placed = match if_present {
-            IfPresent::Keep => draft.persist_noclobber(path),
-            IfPresent::Replace => draft.persist(path),
-        };
-        match placed {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
-            _ => Ok(()),
-        }
+        write_atomically(&path, folder, if_present, write)
     }
 }
 
@@ -64,7 +50,7 @@ impl Backend for Folder {
 
     fn upload(&self, blob: Blob, file: &Path) -> io::Result<()> {
         self.put(&blob_path(blob.digest), IfPresent::Replace, |draft| {
-            io::copy(&mut fs_err::File::open(file)?.file(), draft.as_file_mut()).map(drop)
+            io::copy(&mut fs_err::File::open(file)?.file(), draft.file_mut()).map(drop)
         })
     }
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Blob;
-use super::backend::{Backend, IfPresent, Record};
+use super::backend::{Backend, Record};
 use super::registry::{CONFIG_TYPE, MANIFEST_TYPE, Registry, TAR_TYPE};
-use crate::store::Digest;
+use crate::store::{Digest, IfPresent};
 
 /// The annotation that holds the record's text, so that reading it takes one request.
 const RECORD: &str = "bundle.cache.record";

@@ -7,12 +7,12 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use super::backend::{IfPresent, Record};
+use super::backend::Record;
 use super::entry::describe_input;
 use super::{Access, Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey, locked};
 use crate::fetch::Pin;
 use crate::progress;
-use crate::store::{self, Area, Digest, Hashing, Scratch, Store, TarWriter, Tree};
+use crate::store::{self, Area, Digest, Hashing, IfPresent, Scratch, Store, TarWriter, Tree};
 
 /// What a key gave.
 #[derive(Clone, Copy)]

@@ -7,10 +7,10 @@ use reqwest::StatusCode;
 use url::Url;
 
 use super::Blob;
-use super::backend::{Backend, IfPresent, Record, Unlisted, blob_path, read_record};
+use super::backend::{Backend, Record, Unlisted, blob_path, read_record};
 use crate::fetch::address;
 use crate::http::{Request, Response};
-use crate::store::Digest;
+use crate::store::{Digest, IfPresent};
 
 const LOGINS: &str = "a login goes in ~/.netrc or in the URL";
 

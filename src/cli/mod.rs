@@ -127,5 +127,6 @@ pub fn run() -> ExitCode {
     let Cli { command, context } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
     selection::note_passed_over(&matches);
-    command.run(&context).unwrap_or_else(|error| report::failure(&error, context.json))
+    let exit = command.run(&context).unwrap_or_else(|error| report::failure(&error, context.json));
+    ExitCode::from(exit as u8)
 }

@@ -2,17 +2,36 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use miette::{Diagnostic, MietteHandlerOpts, ReportHandler};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::recipe::USAGE_CODE;
 use crate::store;
 
-pub type Outcome = miette::Result<ExitCode>;
+pub type Outcome = miette::Result<Exit>;
+
+/// How a command ends. Scripts rely on these numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Success = 0,
+    /// A job or a check failed.
+    Failure = 1,
+    Usage = 2,
+}
+
+impl Exit {
+    pub fn success_if(succeeded: bool) -> Self {
+        if succeeded { Self::Success } else { Self::Failure }
+    }
+
+    /// An error that is the command line's fault says so with `#[diagnostic(code(usage))]`.
+    pub fn after(error: &miette::Report) -> Self {
+        let is_usage = error.code().is_some_and(|code| code.to_string() == "usage");
+        if is_usage { Self::Usage } else { Self::Failure }
+    }
+}
 
 /// A command's result. `Display` is the text form, every line ended.
 pub trait Report: Serialize + Display {
@@ -58,11 +77,11 @@ pub fn print(result: &impl Report, as_json: bool) -> Outcome {
     match written.and_then(|()| stdout.flush()) {
         // A reader such as `head` has all that it wants.
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(file_error(error).into()),
-        _ => Ok(if result.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        _ => Ok(Exit::success_if(result.succeeded())),
     }
 }
 
-pub fn failure(error: &miette::Report, as_json: bool) -> ExitCode {
+pub fn failure(error: &miette::Report, as_json: bool) -> Exit {
     // Unwrapped lines keep paths and commands whole for copying.
     let handler = MietteHandlerOpts::new()
         .wrap_lines(false)
@@ -78,8 +97,7 @@ pub fn failure(error: &miette::Report, as_json: bool) -> ExitCode {
             error.help().map(|remedy| remedy.to_string()).as_deref(),
         );
     }
-    let is_usage = error.code().is_some_and(|code| code.to_string() == USAGE_CODE);
-    ExitCode::from(if is_usage { 2 } else { 1 })
+    Exit::after(error)
 }
 
 pub fn exit_with_usage(error: &clap::Error) -> ! {

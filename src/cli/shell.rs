@@ -1,9 +1,8 @@
 //! `bundle shell`
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use super::report::{Outcome, Usage};
+use super::report::{Exit, Outcome, Usage};
 use super::selection::{DEFAULT_RECIPE, Selected, Selection};
 use super::{Context, log};
 use crate::build::{Builder, Variant};
@@ -115,11 +114,7 @@ impl Arguments {
             "Entering",
             format_args!("the step {state} ({place}); its script is /step.sh"),
         );
-        Ok(if builder.enter(work, program)?.success() {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        Ok(Exit::success_if(builder.enter(work, program)?.success()))
     }
 }
 

@@ -2,20 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::definers::{Definers, Member};
+use super::definers::{Definers, Member, Scope};
 use super::elf::{Import, Symbols};
 use super::host::Family;
-use super::loader::{Group, Process, Target};
 use super::plugins::{Open, Waiting, first_unloadable};
+use super::process::{Group, Process, Target};
 use super::references::{LIBC, References, open_references};
 use super::stage::{ObjectId, Stage, malformed};
 use super::{Error, Rules, Soname};
 use crate::store::RelativePath;
 
 const SYMBOLS_SHOWN: usize = 8;
-
-/// The members whose definitions a file can see.
-pub type Scope = HashSet<usize>;
 
 pub struct Binder<'a> {
     stage: &'a Stage,

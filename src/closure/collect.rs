@@ -138,14 +138,14 @@ impl Collector<'_> {
         let mut chosen: Option<(Placed, Elf)> = None;
         let mut passed_over = Vec::new();
         for placed in (self.search)(name) {
-            let file = format!("`{}`", placed.origin);
+            let file = format!("`{placed}`");
             let reason = match (Elf::open(&placed.source)?, &chosen) {
                 (Ok(elf), None) if elf.is_library() => {
                     chosen = Some((placed, elf));
                     continue;
                 }
                 (Ok(elf), Some((first, first_elf))) if !identical(first_elf, &elf) => {
-                    let (name, first) = (name.to_string(), format!("`{}`", first.origin));
+                    let (name, first) = (name.to_string(), format!("`{first}`"));
                     return Err(Error::SameSoname { name, first, second: file });
                 }
                 (_, Some(_)) => continue,

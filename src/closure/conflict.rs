@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::elf::Elf;
-use super::loader::Process;
+use super::process::Process;
 use super::stage::{Object, Stage};
 use super::{Error, Rules, Soname};
 

@@ -1,10 +1,13 @@
 //! Finds which files define each imported symbol, in one pass over all imports and all exports.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Error;
 use super::elf::{Import, Symbols};
 use super::stage::malformed;
+
+/// The members whose definitions a file can see.
+pub type Scope = HashSet<usize>;
 
 /// Most exports are imported by nobody; a table of this many flags turns them away cheaply.
 const FILTER_SIZE: usize = 1 << 20;

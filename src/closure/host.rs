@@ -27,14 +27,18 @@ pub fn glibc_libraries() -> impl Iterator<Item = Soname> {
     GLIBC.into_iter().chain([NATIVE.loader()]).filter_map(|name| name.parse().ok())
 }
 
-/// Where this machine keeps its libraries.
-pub fn system_library_folders() -> Vec<PathBuf> {
+/// Where distributions keep 64-bit libraries below their root, whatever `ld.so.conf` says.
+pub fn library_folders() -> impl Iterator<Item = String> {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let folders = [multiarch, "lib64".to_owned(), "lib".to_owned()];
+    folders.into_iter().flat_map(|folder| [format!("usr/{folder}"), folder])
+}
+
+/// Those that this machine has.
+pub fn system_library_folders() -> Vec<PathBuf> {
     let mut seen = BTreeSet::new();
-    [multiarch.as_str(), "lib64", "lib"]
-        .into_iter()
-        .flat_map(|folder| [format!("/usr/{folder}"), format!("/{folder}")])
-        .filter_map(|folder| fs_err::canonicalize(folder).ok())
+    library_folders()
+        .filter_map(|folder| fs_err::canonicalize(format!("/{folder}")).ok())
         .filter(|folder| seen.insert(folder.clone()))
         .collect()
 }

@@ -11,6 +11,7 @@ mod host;
 mod loader;
 mod name;
 mod plugins;
+mod process;
 mod proof;
 mod references;
 mod relocate;
@@ -21,6 +22,7 @@ mod tests;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::PathBuf;
 
 use globset::GlobMatcher;
@@ -29,7 +31,7 @@ use serde::{Deserialize, Serialize};
 pub use collect::collect;
 pub use elf::{Elf, Import, Symbols};
 pub use error::Error;
-pub use host::{Floor, HostPolicy, glibc_libraries, system_library_folders};
+pub use host::{Floor, HostPolicy, glibc_libraries, library_folders, system_library_folders};
 pub use name::{Soname, Version};
 pub use proof::{prove, resolve};
 
@@ -43,8 +45,30 @@ pub struct Placed {
     pub executable: bool,
     /// A vendor's file ships byte for byte.
     pub vendor: bool,
-    /// Where it came from, for messages and the manifest.
-    pub origin: String,
+    /// `None` for what packing adds, such as a licence text.
+    pub origin: Option<Origin>,
+}
+
+/// Where a file was taken from. Messages and the manifest show it as `INPUT:PATH`.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub input: String,
+    pub path: RelativePath,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.input, self.path)
+    }
+}
+
+impl fmt::Display for Placed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.origin {
+            Some(origin) => origin.fmt(f),
+            None => self.source.display().fmt(f),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -31,7 +31,7 @@ impl Soname {
     }
 
     /// The path of a file of this name in `folder`.
-    pub(super) fn inside(&self, folder: &RelativePath) -> RelativePath {
+    pub fn inside(&self, folder: &RelativePath) -> RelativePath {
         folder.join(&self.0.parse().expect("a soname is a valid file name"))
     }
 }

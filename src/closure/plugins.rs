@@ -1,8 +1,8 @@
 //! Plug-ins that are opened with `RTLD_GLOBAL`: is there an order in which they all load?
 
-use super::bind::Scope;
+use super::definers::Scope;
 use super::elf::Import;
-use super::loader::Process;
+use super::process::Process;
 use super::stage::ObjectId;
 
 /// An import that nothing in its own load group defines.

@@ -6,7 +6,7 @@ use super::bind::Binder;
 use super::conflict::{check_releases, check_sonames, same_build};
 use super::elf::NATIVE;
 use super::host::Family;
-use super::loader::{Process, Target};
+use super::process::{Process, Target};
 use super::relocate::check_relocatable;
 use super::stage::Stage;
 use super::walk::{edges, walk};

@@ -7,7 +7,7 @@ use fs_err::os::unix::fs::FileExt;
 
 use super::Error;
 use super::elf::{Damage, Linkage, NATIVE, RunPath};
-use super::loader::Target;
+use super::process::Target;
 use super::search::Request;
 use super::stage::{Object, Stage, from_origin};
 use crate::store::RelativePath;

@@ -1,7 +1,7 @@
 //! The loader's search for one name: `DT_RPATH`, the library path, `DT_RUNPATH`, then the host.
 
 use super::elf::{NATIVE, Unusable};
-use super::loader::{Process, SearchFolder, Target, arrow};
+use super::process::{Process, SearchFolder, Target, arrow};
 use super::stage::{Item, Stage, from_origin};
 use super::{EdgeKind, Error, Rules, Soname};
 use crate::store::RelativePath;

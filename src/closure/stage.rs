@@ -5,10 +5,7 @@ use std::fmt;
 
 use super::elf::{Damage, Elf, Linkage, Symbols, Unusable};
 use super::{Error, Layout, Node, Placed};
-use crate::store::RelativePath;
-
-/// As many links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
+use crate::store::{Found, RelativePath, follow_links};
 
 /// An index into [`Stage::objects`].
 pub type ObjectId = usize;
@@ -39,13 +36,8 @@ impl fmt::Display for Object {
     }
 }
 
-/// A file's place and, where that says more, its origin.
 fn describe(path: &RelativePath, placed: &Placed) -> String {
-    if placed.origin == path.as_str() {
-        format!("`{path}`")
-    } else {
-        format!("`{path}` (from {})", placed.origin)
-    }
+    format!("`{path}` (from {placed})")
 }
 
 pub fn malformed(file: impl fmt::Display, Damage(reason): Damage) -> Error {
@@ -122,31 +114,16 @@ impl Stage {
         (nearest == *path || !matches!(self.items[&nearest], Item::Directory)).then_some(nearest)
     }
 
-    /// Where `way` leads from `folder`, as the kernel would walk it: every name on the way must
-    /// exist, and `..` leaves the folder that a link led to. `None` also if it leaves the tree.
+    /// Where `way` leads from `folder`, if every name on the way exists.
     pub fn follow(&self, folder: &RelativePath, way: &str) -> Option<(RelativePath, &Item)> {
-        let mut pending: Vec<&str> = way.split('/').rev().collect();
-        let (mut reached, mut item) = (folder.clone(), &Item::Directory);
-        let mut links = 0;
-        while let Some(name) = pending.pop() {
-            if !matches!(item, Item::Directory) || (name == ".." && reached.is_root()) {
-                return None;
-            }
-            if name == ".." {
-                reached = reached.parent();
-                continue;
-            }
-            let next = reached.join(&name.parse().ok()?);
-            match self.items.get(&next)? {
-                Item::Link(target) if links == MAX_LINKS || target.starts_with('/') => return None,
-                Item::Link(target) => {
-                    links += 1;
-                    pending.extend(target.split('/').rev());
-                }
-                found => (reached, item) = (next, found),
-            }
-        }
-        Some((reached, item))
+        let reached = follow_links(folder, way, |place| {
+            self.items.get(place).map(|item| match item {
+                Item::Directory => Found::Folder,
+                Item::Link(target) => Found::Link(target),
+                Item::Object(_) | Item::Data(_) => Found::File,
+            })
+        })?;
+        self.items.get(&reached).map(|item| (reached, item))
     }
 
     /// The path, free of links, of the folder that `way` leads to.

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::loader::{Loaded, Mend, Process, Target};
+use super::loader::{Loader, Mend};
+use super::process::{Loaded, Process, Target};
 use super::stage::{Object, ObjectId, Stage, malformed};
 use super::{Edge, Error, Rules, Soname};
 
@@ -12,11 +13,13 @@ pub fn walk(stage: &mut Stage, rules: &Rules, mend: &mut Mend) -> Result<Vec<Pro
     let mut callers = Callers::new(stage, rules)?;
     let (mut processes, mut failure) = (Vec::new(), None);
     let mut reached = HashSet::new();
-    for root in users_first(stage, rules) {
+    let roots = users_first(stage, rules);
+    let mut loader = Loader { stage, rules, mend };
+    for root in roots {
         if reached.contains(&Target::Tree(root)) {
             continue;
         }
-        match load(root, stage, &mut callers, mend) {
+        match load(root, &mut loader, &mut callers) {
             Ok(process) => {
                 reached.extend(process.loaded.iter().map(|loaded| loaded.target.clone()));
                 processes.push(process);
@@ -52,18 +55,12 @@ pub fn edges(stage: &Stage, processes: &[Process]) -> BTreeSet<Edge> {
     edges
 }
 
-pub fn load(
-    root: ObjectId,
-    stage: &mut Stage,
-    callers: &mut Callers,
-    mend: &mut Mend,
-) -> Result<Process, Error> {
-    let rules = callers.rules;
-    let mut process = Process::start(root, stage, rules, mend)?;
+pub fn load(root: ObjectId, loader: &mut Loader, callers: &mut Callers) -> Result<Process, Error> {
+    let mut process = loader.start(root)?;
     let mut next = 0;
-    while let Some(loaded) = process.loaded.get(next) {
-        for opened in callers.opened_by(loaded, stage)? {
-            process.dlopen(next, opened, stage, rules, mend)?;
+    while let Some(file) = process.loaded.get(next) {
+        for opened in callers.opened_by(file, loader.stage)? {
+            loader.dlopen(&mut process, next, opened)?;
         }
         next += 1;
     }

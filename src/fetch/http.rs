@@ -15,7 +15,7 @@ use crate::store::{BUFFER_SIZE, Digest, Hashing};
 const MAX_PAGE_BYTES: u64 = 256 << 20;
 
 pub struct Http {
-    offline: bool,
+    pub(super) offline: bool,
 }
 
 pub struct Arrived {

@@ -197,6 +197,10 @@ impl<'a> Fetcher<'a> {
         if missing.is_empty() {
             return Ok(());
         }
+        if self.http.offline {
+            // So that nothing is said of unpacking what is not there.
+            missing.iter().try_for_each(|pin| self.download(pin).map(drop))?;
+        }
         missing.sort_by_key(|pin| Reverse(pin.size));
         let bytes = ByteSize(missing.iter().map(|pin| pin.size).sum());
         let task = progress::Task::start(

@@ -6,9 +6,6 @@ use miette::{NamedSource, SourceSpan};
 
 use crate::store::{self, from_io_error};
 
-/// The diagnostic code of an error that is the command line's fault.
-pub const USAGE_CODE: &str = "usage";
-
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     /// A fault in a file, shown with the value underlined.

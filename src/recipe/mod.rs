@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use canonical::Canonical;
 pub use check::{Check, Device, DeviceSetup};
-pub use error::{Error, USAGE_CODE, list};
+pub use error::{Error, list};
 pub use family::{Family, Unread};
 use globset::{GlobBuilder, GlobMatcher};
 pub use model::{Definition, Output, Step};

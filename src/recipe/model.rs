@@ -10,16 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::check::{Check, Device, DeviceSetup};
 use super::options::RecipeOption;
 use super::source::Source;
-use super::values::{Destination, InputPath, Located, Name, OneOrMany, Variables};
+use super::values::{Destination, InputPath, Located, Name, OneOrMany, Variables, is_default};
 use crate::closure::{Soname, Version};
 use crate::store::RelativePath;
 
 pub type Table<T> = BTreeMap<Located<Name>, T>;
-
-/// Leaving defaults out keeps the canonical form, and so every key, stable as fields are added.
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// A recipe for `bundle`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -9,9 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::model::is_default;
 use super::patch::Patch;
-use super::values::{InvalidValue, Located, Name, Variables, written_as_text};
+use super::values::{InvalidValue, Located, Name, Variables, is_default, written_as_text};
 use crate::store::{Digest, RelativePath};
 
 /// A tree that steps and outputs take files from. Give exactly one of `conda`, `wheels`, `debs`,

@@ -13,6 +13,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::store::RelativePath;
 
+/// Leaving defaults out keeps the canonical form, and so every key, stable as fields are added.
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// Reads and writes a type as the text of its `FromStr` and `Display`.
 macro_rules! written_as_text {
     ($($name:ident),+) => {$(

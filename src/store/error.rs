@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::budget::{MAX_BYTES, MAX_ENTRIES, MAX_NAME_BYTES, MAX_TEXT_BYTES};
+use super::limits::{MAX_BYTES, MAX_ENTRIES, MAX_NAME_BYTES, MAX_TEXT_BYTES};
 use super::{Changed, InvalidPath, RelativePath};
 
 const REPAIR: &str = "run `bundle store verify --repair`";

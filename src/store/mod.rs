@@ -9,6 +9,8 @@ mod epoch;
 mod error;
 pub mod gc;
 pub mod inventory;
+mod limits;
+mod links;
 mod output;
 mod owner;
 mod path;
@@ -28,13 +30,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub use budget::{Budget, MAX_BYTES, MAX_ENTRIES, MAX_TEXT_BYTES};
+pub use budget::Budget;
 pub use checked::{Changed, Checked};
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
 pub use epoch::EPOCH;
 pub use error::Error;
 pub(crate) use error::from_io_error;
-pub use output::{lock_folder, replace_file, require_replaceable};
+pub use limits::{MAX_BYTES, MAX_ENTRIES, MAX_TEXT_BYTES};
+pub use links::{Found, follow_links};
+pub use output::{IfPresent, lock_folder, replace_file, require_replaceable, write_atomically};
 pub use path::{InvalidPath, RelativePath};
 pub use root::Root;
 pub use scratch::{Scratch, remove_all};
@@ -268,7 +272,8 @@ impl Store {
     }
 
     pub fn write_record(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        output::write_atomically(path, &self.area(Area::Temporary), |file| file.write_all(bytes))
+        let staging = self.area(Area::Temporary);
+        write_atomically(path, &staging, IfPresent::Replace, |file| file.write_all(bytes))
     }
 }
 

@@ -41,7 +41,7 @@ pub fn replace_file<E: From<io::Error>>(
         Ok(unnamed) if Path::new(OPEN_FILES).is_dir() => unnamed,
         // NFS and FAT have no files without a name.
         Ok(_) | Err(rustix::io::Errno::OPNOTSUPP) => {
-            return write_atomically(&place, folder, write);
+            return write_atomically(&place, folder, IfPresent::Replace, write);
         }
         Err(errno) => return Err(named(errno.into()).into()),
     };
@@ -61,10 +61,17 @@ fn destination(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfPresent {
+    Keep,
+    Replace,
+}
+
 /// `staging` is a folder on the same file system as `path`.
-pub(super) fn write_atomically<E: From<io::Error>>(
+pub fn write_atomically<E: From<io::Error>>(
     path: &Path,
     staging: &Path,
+    if_present: IfPresent,
     write: impl FnOnce(&mut fs_err::File) -> Result<(), E>,
 ) -> Result<(), E> {
     let draft = tempfile::Builder::new()
@@ -73,7 +80,15 @@ pub(super) fn write_atomically<E: From<io::Error>>(
         .tempfile_in(staging)?;
     let (file, draft) = draft.into_parts();
     write(&mut fs_err::File::from_parts(file, path))?;
-    Ok(fs_err::rename(&draft, path)?)
+    if if_present == IfPresent::Replace {
+        return Ok(fs_err::rename(&draft, path)?);
+    }
+    match draft.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+            Err(failure.error.into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Keeps out, until dropped, every other command that reads and then rewrites files in `folder`.

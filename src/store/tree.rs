@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Digest, Error, InvalidPath, MAX_TEXT_BYTES, RelativePath};
-
-/// As many links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
+use super::{
+    Budget, Digest, Error, Found, InvalidPath, MAX_TEXT_BYTES, RelativePath, follow_links,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -126,29 +125,10 @@ impl Tree {
     /// Follows every link in `path`. `None` if a link loops or leaves the tree.
     /// The result need not exist.
     pub fn resolve(&self, path: &RelativePath) -> Option<RelativePath> {
-        let mut pending: Vec<&str> = path.components().rev().collect();
-        let mut reached = RelativePath::root();
-        let mut links = 0;
-        while let Some(name) = pending.pop() {
-            if name == ".." {
-                if reached.is_root() {
-                    return None;
-                }
-                reached = reached.parent();
-                continue;
-            }
-            let next = reached.join(&name.parse().ok()?);
-            if let Some(Entry::Link { target }) = self.get(&next) {
-                links += 1;
-                if links > MAX_LINKS || target.starts_with('/') {
-                    return None;
-                }
-                pending.extend(target.split('/').rev());
-            } else {
-                reached = next;
-            }
-        }
-        Some(reached)
+        follow_links(&RelativePath::root(), path.as_str(), |place| match self.get(place) {
+            Some(Entry::Link { target }) => Some(Found::Link(target)),
+            _ => Some(Found::Folder),
+        })
     }
 
     pub fn size(&self) -> u64 {

@@ -181,8 +181,8 @@ fn global_plugins_pack_exactly_if_the_loader_takes_them_in_some_order() {
 #[test]
 fn a_pkg_config_file_finds_its_prefix_after_a_move() {
     let workspace = with_tree(
-        r#"mkdir -p tree/lib/pkgconfig
-        printf 'prefix=%s\nLibs: -L%s/lib\n' $PWD/tree $PWD/tree >tree/lib/pkgconfig/app.pc"#,
+        r"mkdir -p tree/lib/pkgconfig
+        printf 'prefix=%s\nLibs: -L%s/lib\n' $PWD/tree $PWD/tree >tree/lib/pkgconfig/app.pc",
     );
     assert_eq!(moved(&workspace, "--strict"), [""; 0]);
     assert_eq!(

@@ -18,10 +18,10 @@ use object_store::{
 use transport::Transport;
 
 use super::Blob;
-use super::backend::{Backend, IfPresent, Record, Unlisted, blob_path, read_record};
+use super::backend::{Backend, Record, Unlisted, blob_path, read_record};
 use crate::fetch::in_parallel;
 use crate::http::root_cause;
-use crate::store::Digest;
+use crate::store::{Digest, IfPresent};
 
 /// S3 takes 10,000 parts, which at this size is more than the store's largest file.
 const PART_BYTES: u64 = 8 << 20;

@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::place::Place;
 use crate::cli::Context;
-use crate::cli::report::{Outcome, Report, file_error};
+use crate::cli::report::{Exit, Outcome, Report, file_error};
 use crate::deploy::doctor::{self, Diagnosis, Finding, Status};
 use crate::deploy::host::Variables;
 
@@ -42,7 +41,7 @@ impl Arguments {
 impl ProbeArguments {
     pub fn run(self) -> Outcome {
         doctor::probe(&self.prefix, self.only_load).map_err(file_error)?;
-        Ok(ExitCode::SUCCESS)
+        Ok(Exit::Success)
     }
 }
 

@@ -4,17 +4,14 @@ mod bench;
 mod compose;
 mod doctor;
 mod fit;
-mod follow;
 mod image;
 mod install;
 mod place;
-mod plan;
 #[cfg(test)]
 mod remedies;
 mod rollback;
 mod setup;
 mod source;
-mod supply;
 mod uninstall;
 
 use super::Context;

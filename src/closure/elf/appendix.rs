@@ -7,8 +7,7 @@ use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_SYMTAB};
 use goblin::elf::program_header::{PF_R, PF_W, PT_DYNAMIC, PT_LOAD, PT_PHDR};
 use goblin::elf::{Dyn, ProgramHeader};
 
-use super::bytes::{Damage, index, slice};
-use super::edit::Patch;
+use super::bytes::{Damage, Patch, index, slice};
 use super::{Elf, NATIVE, SEGMENT_HEADER_SIZE};
 
 /// Where `e_phoff` and `e_phnum` lie in the file header, and `sh_addr` in a section's.

@@ -6,6 +6,9 @@ pub struct Damage(pub &'static str);
 
 pub const TRUNCATED: Damage = Damage("it is truncated, or a table points outside it");
 
+/// Bytes to write at a file offset, which may lie past the end. Later patches win.
+pub type Patch = (u64, Vec<u8>);
+
 /// A number from the file as an index. One too large for that fails the next bounds check.
 pub fn index(number: impl TryInto<usize>) -> usize {
     number.try_into().unwrap_or(usize::MAX)

@@ -11,7 +11,7 @@ use goblin::elf::dynamic::{
 use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP};
 
 use super::appendix::Appendix;
-use super::bytes::{Damage, index, text_at, u32_at};
+use super::bytes::{Damage, Patch, index, text_at, u32_at};
 use super::{DYNAMIC_ENTRY_SIZE, Elf, Linkage, RunPath, Symbols};
 
 const DT_AUXILIARY: u64 = 0x7fff_fffd;
@@ -19,9 +19,6 @@ const DT_FILTER: u64 = 0x7fff_ffff;
 /// Beside the run paths, the dynamic entries whose value is a string.
 const STRING_TAGS: [u64; 7] =
     [DT_NEEDED, DT_SONAME, DT_AUXILIARY, DT_FILTER, DT_AUDIT, DT_DEPAUDIT, DT_CONFIG];
-
-/// Bytes to write at a file offset, which may lie past the end. Later patches win.
-pub type Patch = (u64, Vec<u8>);
 
 impl Elf {
     /// `wanted` may change the interpreter and the run path, and cut folders off needed names.

@@ -104,9 +104,8 @@ impl Fixture {
     }
 
     pub fn placed(&self, source: &Path) -> Placed {
-        let origin = source.strip_prefix(self.path("")).unwrap().display().to_string();
         let vendor = self.vendor.iter().any(|name| source.ends_with(name));
-        Placed { source: source.to_owned(), executable: true, vendor, origin }
+        Placed { source: source.to_owned(), executable: true, vendor, origin: None }
     }
 
     pub fn layout_of(&self, folder: &str) -> Layout {

@@ -6,6 +6,7 @@ use std::process::Command;
 use super::fixture::run;
 use super::graph::Generator;
 use super::{Random, setting};
+use crate::closure::loader::Loader;
 use crate::closure::stage::Stage;
 use crate::closure::walk::{Callers, load};
 use crate::closure::{Error, Layout, Rules};
@@ -35,7 +36,12 @@ fn modelled(layout: &Layout, rules: &Rules) -> Outcome {
     let mut stage = Stage::new(layout, &rules.provided).unwrap();
     let root = stage.objects.iter().position(|object| object.path.as_str() == "bin/app").unwrap();
     let mut callers = Callers::new(&stage, rules).unwrap();
-    match load(root, &mut stage, &mut callers, &mut |stage, asked| Err(asked.not_in_tree(stage))) {
+    let mut loader = Loader {
+        stage: &mut stage,
+        rules,
+        mend: &mut |stage, asked| Err(asked.not_in_tree(stage)),
+    };
+    match load(root, &mut loader, &mut callers) {
         Ok(process) => {
             let objects = process.loaded.iter().filter_map(|loaded| loaded.object(&stage));
             Ok(objects.map(|object| object.path.to_string()).collect())

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use super::fixture::{Fixture, Packed, run};
 use crate::closure::elf::NATIVE;
-use crate::closure::{Layout, Node, Placed, Soname, glibc_libraries, system_library_folders};
+use crate::closure::{
+    Layout, Node, Origin, Placed, Soname, glibc_libraries, system_library_folders,
+};
 use crate::store::RelativePath;
 
 /// Without `BUNDLE_TEST_ELF_FOLDER`, about this many files of `/usr/bin` are tried.
@@ -29,7 +31,9 @@ fn traced(file: &Path) -> Option<BTreeSet<PathBuf>> {
 
 fn placed(path: &Path) -> Placed {
     let source = fs_err::canonicalize(path).unwrap();
-    Placed { origin: source.display().to_string(), source, executable: true, vendor: false }
+    let path = RelativePath::from_path(source.strip_prefix("/").unwrap()).unwrap();
+    let origin = Some(Origin { input: "system".to_owned(), path });
+    Placed { origin, source, executable: true, vendor: false }
 }
 
 /// Packs one file from where the system keeps its libraries, and says whether it loads.
@@ -54,7 +58,7 @@ fn compare(file: &Path, elf: &goblin::elf::Elf) -> bool {
     let (mut sources, mut copies) = (BTreeSet::new(), BTreeSet::new());
     for (path, node) in packed.layout.iter().filter(|(path, _)| path.as_str() != "bin/file") {
         if let Node::File(placed) = node {
-            sources.insert(PathBuf::from(&placed.origin));
+            sources.insert(Path::new("/").join(&placed.origin.as_ref().unwrap().path));
             copies.insert(fs_err::canonicalize(packed.path(path.as_str())).unwrap());
         }
     }

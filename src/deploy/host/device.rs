@@ -2,8 +2,11 @@
 
 use std::str::FromStr;
 
-use super::{Driver, Gpu, PCI_ORDER, SELECTOR, Variables};
+use super::{Driver, Gpu, Variables};
 use crate::deploy::Fault;
+
+pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
+pub const PCI_ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Choice {

@@ -14,25 +14,22 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use device::{Choice, Devices};
+pub use device::{Choice, Devices, PCI_ORDER, SELECTOR};
 pub use driver::{Driver, LEVEL_ZERO_DRIVER, OPENCL_VENDORS};
 pub use gpu::Gpu;
 pub use launch::Launch;
 pub use manager::Manager;
 pub use service::{Service, UNIT};
 pub use settings::{
-    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, PCI_ORDER, Runner, SELECTOR, SWITCHES, Settings,
-    Switch, VULKAN,
+    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Runner, SWITCHES, Settings, Switch, VULKAN,
 };
 
 use super::library::Library;
+use crate::closure::library_folders;
 use crate::text;
 
 pub type Variables = BTreeMap<String, String>;
 
-/// Where distributions keep 64-bit libraries, whatever `ld.so.conf` says.
-pub const LIBRARY_FOLDERS: [&str; 6] =
-    ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu", "usr/lib64", "lib64", "usr/lib", "lib"];
 pub const WSL_DEVICE: &str = "/dev/dxg";
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
@@ -102,7 +99,7 @@ impl System {
             let named = text.lines().map(str::trim).filter(|line| line.starts_with('/'));
             folders.extend(named.map(|folder| self.path(folder)));
         }
-        folders.extend(LIBRARY_FOLDERS.map(|folder| self.path(folder)));
+        folders.extend(library_folders().map(|folder| self.path(&folder)));
         // NixOS keeps GPU drivers here.
         folders.push(self.path("run/opengl-driver/lib"));
         move |name| Library::first_in(&folders, name)

@@ -2,12 +2,10 @@
 //! image apply it, and `doctor` holds a host to it.
 
 use super::Variables;
-use super::device::Devices;
+use super::device::{Devices, PCI_ORDER, SELECTOR};
 use crate::artifact::Manifest;
 use crate::deploy::ollama::Abi;
 
-pub const SELECTOR: &str = "ONEAPI_DEVICE_SELECTOR";
-pub const PCI_ORDER: &str = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
 pub const VULKAN: &str = "OLLAMA_VULKAN";
 pub const FLASH_ATTENTION: &str = "OLLAMA_FLASH_ATTENTION";
 /// Without it, i915 reports all of a card's memory as free.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::deploy::host::LIBRARY_FOLDERS;
+use crate::closure::library_folders;
 use crate::deploy::library::Library;
 use crate::store::{self, Digest, Entry, RelativePath, Tree, TreeWriter};
 
@@ -107,8 +107,7 @@ impl Files {
 
     /// The file that the loader takes for `name`, with no help from `ld.so.cache`.
     pub fn find_library(&self, name: &str) -> Option<RelativePath> {
-        let paths =
-            LIBRARY_FOLDERS.iter().filter_map(|folder| format!("{folder}/{name}").parse().ok());
+        let paths = library_folders().filter_map(|folder| format!("{folder}/{name}").parse().ok());
         paths.filter_map(|path| self.real_file(&path)).find(|path| self.library_at(path).is_some())
     }
 

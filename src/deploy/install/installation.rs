@@ -16,7 +16,9 @@ use crate::deploy::Error;
 use crate::deploy::host::{children, file_name};
 use crate::progress;
 use crate::recipe::Name;
-use crate::store::{Digest, Entry, RelativePath, Scratch, lock_folder, remove_all};
+use crate::store::{
+    Digest, Entry, IfPresent, RelativePath, Scratch, lock_folder, remove_all, write_atomically,
+};
 
 /// Outside `lib/ollama`, which Ollama scans and its installer wipes.
 pub const RECORDS: &str = "lib/bundle";
@@ -71,12 +73,16 @@ impl Installation {
     }
 
     pub fn save(&self) -> io::Result<()> {
-        let draft = self.record("staging").join(RECEIPT);
-        let mut file = fs_err::File::create(&draft)?;
-        file.write_all(&serde_json::to_vec_pretty(&self.receipt)?)?;
-        file.set_permissions(std::fs::Permissions::from_mode(0o644))?;
-        file.sync_data()?;
-        fs_err::rename(draft, self.record(RECEIPT))
+        write_atomically(
+            &self.record(RECEIPT),
+            &self.record("staging"),
+            IfPresent::Replace,
+            |file| {
+                file.write_all(&serde_json::to_vec_pretty(&self.receipt)?)?;
+                file.set_permissions(std::fs::Permissions::from_mode(0o644))?;
+                file.sync_data()
+            },
+        )
     }
 
     fn live_id(&self) -> Option<Digest> {

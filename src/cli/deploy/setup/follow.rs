@@ -1,13 +1,11 @@
 //! `bundle setup --follow`, and the stages that its units run.
 
-use std::process::ExitCode;
-
-use super::setup::Arguments;
+use super::Arguments;
 use super::supply::{From, Supply};
 use crate::artifact::Artifact;
 use crate::cache::TrustedKey;
 use crate::cli::Context;
-use crate::cli::report::{Outcome, Usage, file_error};
+use crate::cli::report::{Exit, Outcome, Usage, file_error};
 use crate::cli::selection::DEFAULT_RECIPE;
 use crate::deploy::Ollama;
 use crate::deploy::host::Runner;
@@ -81,6 +79,6 @@ impl Arguments {
                 }
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(Exit::Success)
     }
 }

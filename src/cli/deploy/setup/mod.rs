@@ -1,15 +1,19 @@
 //! `bundle setup`
 
+mod follow;
+mod plan;
+mod supply;
+
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
 
+use follow::Stage;
+use plan::Plan;
 use serde::Serialize;
+use supply::From;
 
 use super::bench::SMALL_MODEL;
-use super::follow::Stage;
 use super::place::{Device, Place};
-use super::plan::Plan;
-use super::supply::From;
 use crate::cli::Context;
 use crate::cli::caches::Trusted;
 use crate::cli::report::{Outcome, Report, file_error};
@@ -23,7 +27,7 @@ use crate::deploy::setup::{Changes, Survey};
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    pub(super) place: Place,
+    place: Place,
 
     /// Carry out the plan without asking
     #[arg(long, short)]
@@ -41,10 +45,10 @@ pub struct Arguments {
     device: Device,
 
     #[command(flatten)]
-    pub(super) selection: Selection,
+    selection: Selection,
 
     #[command(flatten)]
-    pub(super) caches: Trusted,
+    caches: Trusted,
 
     #[arg(long, hide = true)]
     stage: Option<Stage>,
@@ -60,7 +64,7 @@ struct Finished {
 }
 
 impl Arguments {
-    pub(super) fn survey(&self) -> miette::Result<Survey> {
+    fn survey(&self) -> miette::Result<Survey> {
         let (system, prefix) = (self.place.root.system()?, self.place.prefix.as_deref());
         Ok(Survey::new(system, prefix, self.device.given())?)
     }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::fit::WHOLE;
-use super::setup::Arguments;
+use super::Arguments;
 use super::supply::{From, Supply};
 use crate::build::{self, Origin, bubblewrap};
 use crate::cli::Context;
+use crate::cli::deploy::fit::WHOLE;
 use crate::cli::report::size;
 use crate::cli::selection::Selected;
 use crate::deploy::host::{Gpu, Runner, UNIT, Variables};

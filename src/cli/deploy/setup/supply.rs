@@ -4,15 +4,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::fit::{self, WHOLE};
-use super::setup::Arguments;
+use super::Arguments;
 use crate::artifact::{Artifact, Manifest};
 use crate::build::Origin;
 use crate::cli::Context;
-use crate::cli::report::Usage;
+use crate::cli::deploy::fit::{self, WHOLE};
+use crate::cli::report::{Exit, Usage};
 use crate::cli::selection::{DEFAULT_RECIPE, Selected, Selection};
 use crate::deploy::setup::Survey;
-use crate::recipe::USAGE_CODE;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -80,7 +79,7 @@ impl Arguments {
             &survey.earlier_options(),
         ) {
             Ok(selected) => selected,
-            Err(error) if error.code().is_some_and(|code| code.to_string() == USAGE_CODE) => {
+            Err(error) if Exit::after(&error) == Exit::Usage => {
                 return Err(error);
             }
             Err(_) => return Ok(Supply::Unpinned(selection, release)),
