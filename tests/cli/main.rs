@@ -28,3 +28,4 @@ mod recipe;
 mod relocation;
 mod sandbox;
 mod simulation;
+mod snapshots;

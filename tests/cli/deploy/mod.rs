@@ -10,7 +10,7 @@ mod install;
 mod install_layouts;
 mod install_ollama;
 mod install_sources;
-mod machine;
+pub mod machine;
 mod service;
 mod setup;
 mod setup_service;
