@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::Command;
 
 use crate::deploy::machine::{A770, B580, INTEGRATED, Machine};
-use crate::harness::{Runs, Workspace, checkout};
+use crate::harness::{BUNDLE, Runs, Workspace, checkout};
 
 /// Holds a terminal's view of each command line to the file `name`.
 fn reads_as(name: &str, workspace: &Workspace, lines: &[&str], start: impl Fn(&[&str]) -> Command) {
@@ -14,7 +14,8 @@ fn reads_as(name: &str, workspace: &Workspace, lines: &[&str], start: impl Fn(&[
         let (stderr, stdout, code) = (run.stderr, run.stdout, run.code.unwrap());
         writeln!(transcript, "$ bundle {line}\n{stderr}{stdout}[exit {code}]\n").unwrap();
     }
-    let transcript = transcript.replace(workspace.path("").to_str().unwrap(), "./");
+    let transcript =
+        transcript.replace(workspace.path("").to_str().unwrap(), "./").replace(BUNDLE, "bundle");
     let file = checkout(&format!("tests/snapshots/{name}.txt"));
     expect_test::expect_file![file].assert_eq(&transcript);
 }
@@ -74,6 +75,6 @@ fn doctor() {
 #[test]
 fn setup() {
     let machine = Machine::with(&[A770]);
-    let lines = ["setup --dry-run --store store"];
+    let lines = ["setup --dry-run --offline --store store"];
     reads_as("setup", &machine, &lines, |arguments| machine.as_user(arguments));
 }
