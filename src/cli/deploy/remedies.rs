@@ -12,6 +12,7 @@ use crate::recipe::{Family, Place};
 fn commands(source: &str) -> Vec<Vec<String>> {
     let code = source.lines().map(str::trim).filter(|line| !line.starts_with("//"));
     let code = code.collect::<Vec<_>>().join("\n").replace("\\\n", "").replace("\\\"", "\"");
+    let code = code.replace("`bundle {command}", "`bundle build");
     let quoted =
         code.split("`bundle ").skip(1).map(|rest| rest.split('`').next().unwrap().to_owned());
     let built = code.split("patient.command(&[").skip(1);
