@@ -132,7 +132,9 @@ fn audit_of(stage: &Stage<'_>, rules: &Rules) -> Audit {
         let (root, others): (Option<&str>, &[&str]) =
             match stage.recipe.definition.source.get(input) {
                 None => (Some("/out"), &["/build", CONDA_PREFIX]),
-                Some(source) if source.request().is_some_and(|it| it.kind == Kind::Conda) => {
+                Some(source)
+                    if source.request().is_some_and(|it| it.terms.kind() == Kind::Conda) =>
+                {
                     (Some(CONDA_PREFIX), &[])
                 }
                 Some(_) => (None, &[]),

@@ -41,10 +41,10 @@ impl Index {
 
     pub fn resolve(&self, request: &Request) -> Result<Vec<Pin>, Error> {
         let mut pending: VecDeque<Vec<String>> =
-            request.terms.iter().map(|name| vec![name.clone()]).collect();
+            request.terms.written().into_iter().map(|name| vec![name]).collect();
         let mut satisfied = BTreeSet::new();
         let mut chosen = BTreeMap::new();
-        let mut named_left = request.terms.len();
+        let mut named_left = pending.len();
         while let Some(alternatives) = pending.pop_front() {
             let named = named_left > 0;
             named_left = named_left.saturating_sub(1);
@@ -52,7 +52,7 @@ impl Index {
                 continue;
             }
             let package = self.satisfy(&alternatives).ok_or_else(|| Error::Unsolvable {
-                request: request.terms.join(", "),
+                request: request.terms.to_string(),
                 cause: format!("the suite has no package `{}`", alternatives.join("` or `")),
             })?;
             chosen.insert(&package.pin.name, package.pin.clone());

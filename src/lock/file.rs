@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::fetch::Pin;
-use crate::recipe::{self, Kind, Place, Recipe, Request, read_text, standard};
+use crate::recipe::{self, Kind, Place, Recipe, Request, Terms, read_text, standard};
 use crate::store::Digest;
 
 pub const LOCKFILE: &str = "lockfile.toml";
@@ -16,6 +16,7 @@ pub const LOCKFILE: &str = "lockfile.toml";
 pub const PLATFORM: &str = "linux-64";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
+const RESTORE: &str = "restore the lockfile, or delete it and run `bundle lock`";
 const SHIPPED: &str = include_str!("../../lockfile.toml");
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,7 +52,7 @@ struct Written {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct WrittenInput {
     kind: Kind,
-    request: Vec<String>,
+    request: toml::Spanned<Vec<String>>,
     at: Option<String>,
     #[serde(default)]
     depends: bool,
@@ -112,8 +113,7 @@ impl Lockfile {
 
     fn parse(name: &str, text: &str) -> Result<Self, Error> {
         let damaged = |error: toml::de::Error| {
-            recipe::Error::in_toml(name, text, &error)
-                .with_remedy("restore the lockfile, or delete it and run `bundle lock`")
+            recipe::Error::in_toml(name, text, &error).with_remedy(RESTORE)
         };
         // The header is judged first, since a later format may have keys that this one lacks.
         let table = toml::de::DeTable::parse(text).map_err(damaged)?;
@@ -124,19 +124,20 @@ impl Lockfile {
         }
         let written = Written::deserialize(toml::Deserializer::from(table)).map_err(damaged)?;
         let mut inputs = BTreeMap::new();
-        for WrittenInput { kind, mut request, at, depends, sha256, used_by, mut pins } in
-            written.input
+        for WrittenInput { kind, request, at, depends, sha256, used_by, mut pins } in written.input
         {
-            request.sort();
             pins.sort();
-            let request = Request { kind, terms: request, at, depends, sha256 };
+            let terms = Terms::parse(kind, request.get_ref()).map_err(|invalid| {
+                recipe::Error::at(name, text, request.span(), invalid.0).with_remedy(RESTORE)
+            })?;
+            let request = Request { terms, at, depends, sha256 };
             if inputs
                 .insert(request.clone(), Locked { used_by, pins: pins.clone() })
                 .is_some_and(|other| other.pins != pins)
             {
                 return Err(Error::PinnedTwice {
                     file: name.to_owned(),
-                    request: request.terms.join(", "),
+                    request: request.terms.to_string(),
                 });
             }
         }
@@ -148,8 +149,8 @@ impl Lockfile {
         let mut text = format!("version = {VERSION}\nplatform = {}\n", inline(&PLATFORM));
         for (request, locked) in &self.inputs {
             let fields = [
-                ("kind", Some(inline(&request.kind))),
-                ("request", Some(one_a_line(&request.terms))),
+                ("kind", Some(inline(&request.terms.kind()))),
+                ("request", Some(one_a_line(&request.terms.written()))),
                 ("at", request.at.as_ref().map(inline)),
                 ("depends", request.depends.then(|| inline(&true))),
                 ("sha256", request.sha256.as_ref().map(inline)),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Error, Lockfile, Project, Resolver, python};
 use crate::fetch::{Fetcher, Pin, crates, in_parallel};
-use crate::recipe::{CondaSpec, Kind, Name, Request};
+use crate::recipe::{Kind, Name, Request};
 
 #[derive(Default, Serialize)]
 pub struct Outdated {
@@ -42,12 +42,13 @@ impl Project {
             sources.filter_map(|(name, source)| Some((source.request()?, name))).collect();
         let mut resolver = Resolver::new(fetcher);
         for (request, source) in requests {
-            let locked = lockfile.inputs.get(&request).filter(|_| request.kind != Kind::Url);
+            let locked =
+                lockfile.inputs.get(&request).filter(|_| request.terms.kind() != Kind::Url);
             let Some(pins) = locked.map(|locked| &locked.pins) else {
                 report.unchecked.insert(source.clone());
                 continue;
             };
-            let is_exact = matches!(request.kind, Kind::Wheel | Kind::Sdist | Kind::Crate);
+            let is_exact = matches!(request.terms.kind(), Kind::Wheel | Kind::Sdist | Kind::Crate);
             let fresh = if is_exact { pins.clone() } else { resolver.resolve(&request, &[])? };
             let newest = newest_of(&request, &fresh, &mut resolver, fetcher)?;
             for (now, newest) in fresh.iter().zip(newest) {
@@ -76,10 +77,9 @@ fn newest_of(
     resolver: &mut Resolver<'_>,
     fetcher: &Fetcher<'_>,
 ) -> Result<Vec<Option<String>>, Error> {
-    if request.kind == Kind::Conda {
+    if request.terms.kind() == Kind::Conda {
         let index = resolver.conda()?;
-        let asked: BTreeSet<String> =
-            request.terms.iter().map(|it| CondaSpec::package_of(it)).collect();
+        let asked = request.terms.conda_packages();
         let newest = |pin: &Pin| {
             index.newest(&pin.name).filter(|it| *it != pin.version && asked.contains(&pin.name))
         };

@@ -93,7 +93,7 @@ impl Project {
                 pins.clone_from(&standard);
             } else if pins.is_empty() {
                 // What extends the standard environment keeps its versions, and shares its downloads.
-                let is_first = earlier.iter().all(|pin| pin.kind != request.kind);
+                let is_first = earlier.iter().all(|pin| pin.kind != request.terms.kind());
                 let like_standard = is_first && standard::is_extended_by(request);
                 *pins =
                     resolver.resolve(request, if like_standard { &standard } else { &earlier })?;

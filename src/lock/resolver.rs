@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Error, conda, debian, python};
 use crate::fetch::{Fetcher, Package, Pin, crates, in_parallel, mirrored};
-use crate::recipe::{CrateSpec, Kind, PythonSpec, Request};
+use crate::recipe::{CrateSpec, Kind, PythonSpec, Request, Terms};
 use crate::store::{self, Digest, RelativePath};
 use crate::{progress, text};
 
@@ -32,40 +32,32 @@ impl<'a> Resolver<'a> {
 
     /// Reuses pins in `earlier` where they still fit, so that one edit makes a small diff.
     pub fn resolve(&mut self, request: &Request, earlier: &[Pin]) -> Result<Vec<Pin>, Error> {
-        progress::say("Resolving", format_args!("{} {}", request.kind, request.terms.join(", ")));
-        let fetcher = self.fetcher;
-        let mut pins = match request.kind {
-            Kind::Conda => self.conda()?.solve(
-                &request.terms,
+        let (fetcher, terms) = (self.fetcher, &request.terms);
+        progress::say("Resolving", format_args!("{} {terms}", terms.kind()));
+        let mut pins = match terms {
+            Terms::Conda(_) => self.conda()?.solve(
+                &terms.written(),
                 &earlier.iter().map(|pin| pin.file.as_str()).collect::<HashSet<_>>(),
             )?,
-            Kind::Deb => match self.debian.entry(request.at.clone().unwrap_or_default()) {
+            Terms::Debs(_) => match self.debian.entry(request.at.clone().unwrap_or_default()) {
                 Entry::Occupied(index) => index.get().resolve(request)?,
                 Entry::Vacant(slot) => {
                     let index = debian::Index::download(&fetcher.http, slot.key())?;
                     slot.insert(index).resolve(request)?
                 }
             },
-            Kind::Wheel | Kind::Sdist => in_parallel(request.terms.clone(), |term| {
-                pin_python(fetcher, request.kind, &parse(&term)?, earlier)
+            Terms::Wheels(specs) => in_parallel(specs.iter().collect(), |spec| {
+                pin_python(fetcher, Kind::Wheel, spec, earlier)
             })?,
-            Kind::Crate => {
-                in_parallel(request.terms.clone(), |term| pin_crate(fetcher, &parse(&term)?))?
+            Terms::Sdist(spec) => vec![pin_python(fetcher, Kind::Sdist, spec, earlier)?],
+            Terms::Crate(spec) => vec![pin_crate(fetcher, spec)?],
+            Terms::Url(address) | Terms::Git(address) => {
+                vec![pin_address(fetcher, request, &address.0)?]
             }
-            Kind::Url | Kind::Git => in_parallel(request.terms.clone(), |term| {
-                pin_address(fetcher, request, &parse(&term)?)
-            })?,
         };
         pins.sort();
         Ok(pins)
     }
-}
-
-fn parse<T: std::str::FromStr<Err: ToString>>(term: &str) -> Result<T, Error> {
-    term.parse().map_err(|error: T::Err| Error::Unsolvable {
-        request: term.to_owned(),
-        cause: error.to_string(),
-    })
 }
 
 /// A pin that [`Fetcher::pin`] has yet to give a size and a digest.
@@ -126,13 +118,17 @@ fn pin_crate(fetcher: &Fetcher<'_>, spec: &CrateSpec) -> Result<Pin, Error> {
 
 fn pin_address(fetcher: &Fetcher<'_>, request: &Request, url: &Url) -> Result<Pin, Error> {
     let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("download");
-    let (draft, expected) = match (request.kind, &request.at) {
+    let (draft, expected) = match (request.terms.kind(), &request.at) {
         (Kind::Git, Some(rev)) => {
             let name = last.trim_end_matches(".git");
             (draft(Kind::Git, name, rev, &format!("{name}.tar"))?, None)
         }
         (_, Some(hashes)) => {
-            (draft(Kind::Url, last, "", last)?, Some(listed_hash(fetcher, &parse(hashes)?, last)?))
+            let hashes = Url::parse(hashes).map_err(|error| Error::Unsolvable {
+                request: hashes.clone(),
+                cause: error.to_string(),
+            })?;
+            (draft(Kind::Url, last, "", last)?, Some(listed_hash(fetcher, &hashes, last)?))
         }
         (_, None) => (draft(Kind::Url, last, "", last)?, request.sha256),
     };

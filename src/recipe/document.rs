@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use miette::NamedSource;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -145,12 +144,8 @@ impl Documents {
 
     pub fn error(&self, span: &Range<usize>, message: impl Into<String>) -> Error {
         let document = self.holding(span);
-        Error::At {
-            message: message.into(),
-            file: NamedSource::new(document.place.to_string(), document.text.clone()),
-            span: (span.start - document.start..span.end - document.start).into(),
-            remedy: None,
-        }
+        let span = span.start - document.start..span.end - document.start;
+        Error::at(&document.place, &document.text, span, message.into())
     }
 
     /// Turns the failure to read a file into an error at the value that names it.

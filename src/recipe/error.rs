@@ -1,6 +1,7 @@
 //! What can be wrong with a recipe, and how it is pointed out.
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use miette::{NamedSource, SourceSpan};
 
@@ -61,12 +62,12 @@ impl Error {
 
     /// A syntax or type error in a TOML file that stands alone.
     pub fn in_toml(name: impl Display, text: &str, error: &toml::de::Error) -> Self {
-        Self::At {
-            message: error.message().to_owned(),
-            file: NamedSource::new(name.to_string(), text.to_owned()),
-            span: error.span().unwrap_or_default().into(),
-            remedy: None,
-        }
+        Self::at(name, text, error.span().unwrap_or_default(), error.message().to_owned())
+    }
+
+    pub fn at(name: impl Display, text: &str, span: Range<usize>, message: String) -> Self {
+        let file = NamedSource::new(name.to_string(), text.to_owned());
+        Self::At { message, file, span: span.into(), remedy: None }
     }
 }
 

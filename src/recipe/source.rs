@@ -1,16 +1,14 @@
-//! A recipe's sources, and the requests that the lockfile answers for them.
+//! A recipe's sources.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::str::FromStr;
 
-use rattler_conda_types::{MatchSpec, PackageName, ParseStrictness};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use super::patch::Patch;
-use super::values::{InvalidValue, Located, Name, Variables, is_default, written_as_text};
+use super::request::{Request, Terms};
+use super::spec::{Address, CondaSpec, CrateSpec, PythonSpec};
+use super::values::{Located, Name, Variables, is_default};
 use crate::store::{Digest, RelativePath};
 
 /// A tree that steps and outputs take files from. Give exactly one of `conda`, `wheels`, `debs`,
@@ -112,186 +110,22 @@ impl Source {
     }
 
     pub(super) fn requests(&self) -> impl Iterator<Item = Request> {
-        fn terms<'a, T: ToString + 'a>(items: impl IntoIterator<Item = &'a T>) -> Vec<String> {
-            items.into_iter().map(T::to_string).collect()
-        }
         [
-            (Kind::Conda, self.conda.as_ref().map(terms)),
-            (Kind::Wheel, self.wheels.as_ref().map(terms)),
-            (Kind::Deb, self.debs.as_ref().map(terms)),
-            (Kind::Sdist, self.sdist.as_ref().map(|spec| terms([spec]))),
-            (Kind::Crate, self.krate.as_ref().map(|spec| terms([spec]))),
-            (Kind::Url, self.url.as_ref().map(|address| terms([address]))),
-            (Kind::Git, self.git.as_ref().map(|address| terms([address]))),
+            self.conda.clone().map(Terms::Conda),
+            self.wheels.clone().map(Terms::Wheels),
+            self.debs.clone().map(Terms::Debs),
+            self.sdist.clone().map(Terms::Sdist),
+            self.krate.clone().map(Terms::Crate),
+            self.url.clone().map(Terms::Url),
+            self.git.clone().map(Terms::Git),
         ]
         .into_iter()
-        .filter_map(|(kind, terms)| {
+        .flatten()
+        .map(|terms| {
             let at = (self.rev.clone())
                 .or_else(|| self.suite.as_ref().map(Name::to_string))
                 .or_else(|| self.sha256_from.as_ref().map(Address::to_string));
-            let mut terms = terms?;
-            terms.sort();
-            Some(Request { kind, terms, at, depends: self.depends, sha256: self.sha256 })
+            Request { terms, at, depends: self.depends, sha256: self.sha256 }
         })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Conda,
-    Wheel,
-    Deb,
-    Sdist,
-    Crate,
-    Url,
-    Git,
-}
-
-impl Kind {
-    /// Whether packages of this kind are installed side by side, as opposed to being one tree.
-    pub fn is_package_set(self) -> bool {
-        matches!(self, Self::Conda | Self::Wheel | Self::Deb)
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// What a source asks for. Sources that ask for the same thing share their pins.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Request {
-    pub kind: Kind,
-    pub terms: Vec<String>,
-    /// The git revision, the Debian suite, or the list of hashes that vouches for a URL.
-    pub at: Option<String>,
-    pub depends: bool,
-    pub sha256: Option<Digest>,
-}
-
-written_as_text!(CondaSpec, PythonSpec, CrateSpec, Address);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CondaSpec(String);
-
-impl CondaSpec {
-    pub fn package(&self) -> String {
-        Self::package_of(&self.0)
-    }
-
-    pub fn package_of(spec: &str) -> String {
-        let without_channel = spec.rsplit("::").next().unwrap_or(spec);
-        PackageName::normalized_name_from_matchspec_str(without_channel).into_owned()
-    }
-
-    pub fn match_spec(text: &str) -> Result<MatchSpec, InvalidValue> {
-        MatchSpec::from_str(text, ParseStrictness::Lenient)
-            .map_err(|error| InvalidValue(format!("`{text}` is not a conda match spec: {error}")))
-    }
-}
-
-impl FromStr for CondaSpec {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::match_spec(text).map(|_| Self(text.trim().to_owned()))
-    }
-}
-
-impl fmt::Display for CondaSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
-fn name_and_version(text: &str, separator: &str) -> Result<(Name, Name), InvalidValue> {
-    let (name, version) = text.split_once(separator).ok_or_else(|| {
-        InvalidValue(format!("`{text}` has no exact version: write NAME{separator}VERSION"))
-    })?;
-    Ok((name.to_ascii_lowercase().parse()?, version.parse()?))
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PythonSpec {
-    pub name: Name,
-    pub version: Name,
-}
-
-impl PythonSpec {
-    /// Python's indexes take `-`, `_` and `.` in a name for the same thing.
-    pub fn normalize(name: &str) -> String {
-        let words: Vec<&str> =
-            name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
-        words.join("-").to_ascii_lowercase()
-    }
-}
-
-impl FromStr for PythonSpec {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (name, version) = name_and_version(text, "==")?;
-        Ok(Self { name: Self::normalize(name.as_str()).parse()?, version })
-    }
-}
-
-impl fmt::Display for PythonSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}=={}", self.name, self.version)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct CrateSpec {
-    pub name: Name,
-    pub version: Name,
-}
-
-impl FromStr for CrateSpec {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        name_and_version(text, "@").map(|(name, version)| Self { name, version })
-    }
-}
-
-impl fmt::Display for CrateSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.name, self.version)
-    }
-}
-
-/// A URL with no secret in it, because it is written to the lockfile and the artifact.
-#[derive(Clone, Debug)]
-pub struct Address(pub Url);
-
-impl FromStr for Address {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = Url::parse(text.trim())
-            .map_err(|error| InvalidValue(format!("this is not a URL: {error}")))?;
-        if !["https", "http", "file", "ssh", "git"].contains(&url.scheme()) {
-            return Err(InvalidValue(format!(
-                "`{}:` is not a scheme that a source can have",
-                url.scheme()
-            )));
-        }
-        if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) {
-            return Err(InvalidValue(
-                "a source's URL is published with the artifact, so it may hold no credentials"
-                    .to_owned(),
-            ));
-        }
-        Ok(Self(url))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -21,7 +21,7 @@ pub fn request() -> Request {
 
 /// Whether `other` asks for each of its packages, in any version.
 pub fn is_extended_by(other: &Request) -> bool {
-    let asked: BTreeSet<String> = other.terms.iter().map(|it| CondaSpec::package_of(it)).collect();
+    let asked = other.terms.conda_packages();
     SHIPPED.conda.iter().flatten().all(|spec| asked.contains(&spec.package()))
 }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::document::Documents;
 use super::model::Definition;
-use super::source::{Kind, Source};
+use super::request::Kind;
+use super::source::Source;
 use super::values::{Located, Name};
 use super::{Error, list};
 
@@ -85,7 +86,10 @@ impl Rules<'_> {
                 "has `sha256-from`, which goes with `url`, in place of `sha256`",
             ),
             (!source.is_locked() && source.path.is_some(), "has `lock`, but a folder has no pin"),
-            (source.request().is_some_and(|request| request.terms.is_empty()), "lists no package"),
+            (
+                source.request().is_some_and(|request| request.terms.written().is_empty()),
+                "lists no package",
+            ),
         ];
         if let Some((_, problem)) = rules.iter().find(|(broken, _)| *broken) {
             return Err(fault(problem));
@@ -120,7 +124,7 @@ impl Rules<'_> {
     fn conda_source(&self, name: &Located<Name>) -> Result<(), Error> {
         self.input(name)?;
         match self.definition.source.get(name).and_then(Source::request) {
-            Some(request) if request.kind == Kind::Conda => Ok(()),
+            Some(request) if request.terms.kind() == Kind::Conda => Ok(()),
             _ => Err(self.documents.error(&name.span, format!("`{name}` must be a conda source"))),
         }
     }
