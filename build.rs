@@ -1,15 +1,20 @@
-//! Prepares what is compiled into the program: the shipped recipes, and a library for sandboxes.
+//! Prepares what is compiled into the program: the shipped recipes, and two small pieces of C.
 
 use std::path::PathBuf;
-
-const REVERSER: &str = "src/build/reverse_folders.c";
+use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=recipes");
-    println!("cargo::rerun-if-changed={REVERSER}");
+    let bare_library = ["-shared", "-nostdlib", "-fno-stack-protector"];
+    compile("src/build/reverse_folders.c", "reverse_folders.so", &bare_library);
+    compile("src/deploy/doctor/probe.c", "probe", &["-ldl"]);
+}
+
+fn compile(source: &str, product: &str, flags: &[&str]) {
+    println!("cargo::rerun-if-changed={source}");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
-    let mut compiler = cc::Build::new().debug(false).opt_level(2).get_compiler().to_command();
-    compiler.args(["-shared", "-nostdlib", "-fno-stack-protector", REVERSER, "-o"]);
-    let status = compiler.arg(out.join("reverse_folders.so")).status();
-    assert!(status.is_ok_and(|status| status.success()), "{compiler:?} failed");
+    // Without the usual flags, which would make these static in a static build.
+    let mut compiler = Command::new(cc::Build::new().get_compiler().path());
+    compiler.args(["-O2", "-fPIC", source]).args(flags).arg("-o").arg(out.join(product));
+    assert!(compiler.status().is_ok_and(|status| status.success()), "{compiler:?} failed");
 }

@@ -12,6 +12,7 @@ mod deploy;
 mod fetch;
 mod http;
 mod lock;
+mod name_service;
 mod progress;
 mod recipe;
 mod store;

@@ -122,6 +122,7 @@ impl Command {
 /// Exit 0 is success, 1 a failed job or check, and 2 bad usage.
 #[must_use]
 pub fn run() -> ExitCode {
+    crate::name_service::use_only_built_in_sources();
     let matches = Cli::command().try_get_matches();
     let matches = matches.unwrap_or_else(|error| report::exit_with_usage(&error));
     let Cli { command, context } =

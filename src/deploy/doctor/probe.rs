@@ -1,26 +1,27 @@
 //! Loads a runner with the real loader, in a child process, since a broken one may crash or hang.
 
-use std::ffi::{CStr, c_char, c_void};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use libloading::os::unix::{Library as Opened, RTLD_NOW};
-use serde::{Deserialize, Serialize};
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::Deserialize;
 
 use crate::deploy::host::{Variables, children, file_name};
 use crate::deploy::library::Library;
 use crate::deploy::ollama::{BACKEND, Ollama};
 use crate::deploy::process::Process;
-use crate::http::root_cause;
 
+const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 /// Sets the child's reports apart from what the runner prints.
 const MARK: &str = "bundle-probe: ";
 const TRACE: &str = "loads";
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub enum Stage {
     /// With the loader's message.
     Refused(String),
@@ -28,7 +29,7 @@ pub enum Stage {
     Listed(Vec<Device>),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct Device {
     pub name: String,
     pub memory: u64,
@@ -87,73 +88,20 @@ fn adapters(runner: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// The child's side: reports each stage on stdout. It either opens the runner's adapters or lets
+/// The child's side: becomes the program of probe.c. It either opens the runner's adapters or lets
 /// SYCL find some, since an open one would hide the copy that Ollama gets.
 pub fn probe(prefix: &Path, only_load: bool) -> io::Result<()> {
-    let report = |stage: &Stage| writeln!(io::stdout(), "{MARK}{}", serde_json::to_string(stage)?);
+    let memory = memfd_create("probe", MemfdFlags::CLOEXEC)?;
+    let path = format!("/proc/self/fd/{}", memory.as_raw_fd());
+    let mut program = fs_err::File::from_parts(memory.into(), &path);
+    program.write_all(PROGRAM)?;
     let ollama = Ollama { prefix: prefix.to_owned() };
     let runner = ollama.runner();
-    let load = || {
-        let (base, backend) = (open(&ollama.ggml_base())?, open(&runner.join(BACKEND))?);
-        if only_load {
-            adapters(&runner).iter().try_for_each(|adapter| open(adapter).map(drop))?;
-        }
-        Ok((base, backend))
-    };
-    match load() {
-        Err(message) => report(&Stage::Refused(message)),
-        Ok(_) if only_load => report(&Stage::Loaded),
-        Ok((base, backend)) => {
-            report(&devices(base, backend).map_or_else(Stage::Refused, Stage::Listed))
-        }
+    let mut command = Command::new(path);
+    command.args([MARK, if only_load { "load" } else { "list" }]);
+    command.arg(ollama.ggml_base()).arg(runner.join(BACKEND));
+    if only_load {
+        command.args(adapters(&runner));
     }
-}
-
-type Handle = *mut c_void;
-
-/// Never closed, since the runner's threads outlive the probe's work.
-#[expect(unsafe_code)]
-fn open(path: &Path) -> Result<&'static Opened, String> {
-    // SAFETY: this process exists to run the library's code.
-    let opened = unsafe { Opened::open(Some(path), RTLD_NOW) };
-    Ok(Box::leak(opened.map_err(|error| root_cause(&error))?.into()))
-}
-
-/// # Safety
-/// `pointer` is null or a C string.
-#[expect(unsafe_code)]
-unsafe fn text(pointer: *const c_char) -> String {
-    let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) });
-    text.unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Uses only functions that take no struct, and so are the same in every ggml.
-#[expect(unsafe_code)]
-fn devices(base: &Opened, backend: &Opened) -> Result<Vec<Device>, String> {
-    macro_rules! function {
-        ($library:ident, $name:literal, $signature:ty) => {
-            *$library.get::<$signature>($name).map_err(|error| root_cause(&error))?
-        };
-    }
-    // SAFETY: these are the signatures in ggml-backend.h, and each handle comes from ggml.
-    unsafe {
-        let init = function!(backend, c"ggml_backend_init", extern "C" fn() -> Handle);
-        let count = function!(base, c"ggml_backend_reg_dev_count", extern "C" fn(Handle) -> usize);
-        let get =
-            function!(base, c"ggml_backend_reg_dev_get", extern "C" fn(Handle, usize) -> Handle);
-        let describe = function!(
-            base,
-            c"ggml_backend_dev_description",
-            extern "C" fn(Handle) -> *const c_char
-        );
-        let measure =
-            function!(base, c"ggml_backend_dev_memory", extern "C" fn(Handle, &mut u64, &mut u64));
-        let registry = init();
-        let device = |index| {
-            let (device, mut free, mut memory) = (get(registry, index), 0, 0);
-            measure(device, &mut free, &mut memory);
-            Device { name: text(describe(device)).trim().to_owned(), memory }
-        };
-        Ok((0..if registry.is_null() { 0 } else { count(registry) }).map(device).collect())
-    }
+    Err(command.exec())
 }

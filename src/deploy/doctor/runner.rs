@@ -158,7 +158,8 @@ pub fn devices(patient: &Patient<'_>, probed: &Probed) -> Result<String, Error> 
 
 fn seen(probed: &Probed) -> Option<String> {
     let Some(Stage::Listed(devices)) = &probed.stage else { return None };
-    let lines =
-        devices.iter().map(|one| format!("{}, {}", one.name, ByteSize(one.memory).display().iec()));
+    let lines = devices
+        .iter()
+        .map(|one| format!("{}, {}", one.name.trim(), ByteSize(one.memory).display().iec()));
     Some(lines.collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty())
 }
