@@ -73,6 +73,8 @@ fn actionlint_and_shellcheck_pass_the_templates() {
         .arg(".github")
         .run()
         .succeeds();
+    let release = fs_err::read(checkout(".github/workflows/release.yml")).unwrap();
+    workspace.write(".github/workflows/release.yml", release);
     workspace.shell("git init -q");
     let lint = || {
         workspace
