@@ -130,6 +130,7 @@ fn two_different_files_under_one_soname_are_both_named() {
 fn two_releases_share_a_process_only_if_versions_keep_them_apart() {
     let pack = |flags: &str| {
         let fixture = Fixture::new();
+        fixture.write("versions", "V1 { b; };");
         fixture.library("deps/libsycl.so.7", B, flags);
         fixture.library("deps/libsycl.so.8", B, flags);
         fixture.library("deps/liba.so", A_VIA_B, "deps/libsycl.so.7");
@@ -137,6 +138,7 @@ fn two_releases_share_a_process_only_if_versions_keep_them_apart() {
         fixture.pack()
     };
     assert_fails(pack(""), &["app -> lib/libsycl.so.8", "app -> lib/liba.so -> lib/libsycl.so.7"]);
+    assert_fails(pack("-Wl,--version-script=versions"), &["app -> lib/libsycl.so.8"]);
     pack("-Wl,--default-symver").unwrap().assert_runs("app");
 }
 

@@ -3,6 +3,7 @@
 use super::fixture::{
     A, A_VIA_B, A_VIA_PLUGIN, B, Fixture, MAIN, RPATH, RUNPATH, assert_fails, names,
 };
+use crate::closure::elf::NATIVE;
 use crate::closure::{EdgeKind, resolve};
 
 #[test]
@@ -36,6 +37,33 @@ fn the_origin_of_a_linked_library_is_the_folder_of_the_link() {
     fixture.link("tree/lib/libb.so", "../real/libb.so");
     assert!(fixture.runs("tree/app"));
     assert!(fixture.pack().unwrap().edited.is_empty());
+}
+
+#[test]
+fn a_needed_path_means_another_file_in_each_folder() {
+    let fixture = Fixture::new();
+    fixture.library("stub.so", B, "-Wl,-soname,$ORIGIN/libb.so");
+    fixture.library("tree/one/liba.so", A_VIA_B, "stub.so");
+    fixture.library("tree/two/libother.so", "", "stub.so");
+    fixture.program("tree/one/libb.so", B, "-shared");
+    let flags = format!("tree/one/liba.so tree/two/libother.so {RPATH}$ORIGIN/one:$ORIGIN/two");
+    fixture.program("tree/app", MAIN, &flags);
+    assert!(!fixture.runs("tree/app"));
+    assert_fails(fixture.prove(), &["two/libother.so -> $ORIGIN/libb.so"]);
+
+    fixture.program("tree/two/libb.so", B, "-shared");
+    assert!(fixture.runs("tree/app"));
+    fixture.prove().unwrap();
+}
+
+#[test]
+fn the_loader_is_the_hosts_whatever_has_its_name_in_the_tree() {
+    let (fixture, loader) = (Fixture::new(), NATIVE.loader());
+    fixture.library(&format!("tree/{loader}"), A, "");
+    fixture.program("tree/app", MAIN, &format!("tree/{loader} {RPATH}$ORIGIN"));
+    assert!(!fixture.runs("tree/app"));
+    let edges = resolve(&fixture.layout_of("tree"), &fixture.rules).unwrap();
+    assert_eq!(edges.iter().find(|edge| edge.name == loader).unwrap().to, None);
 }
 
 #[test]

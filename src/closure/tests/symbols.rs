@@ -68,6 +68,21 @@ fn a_symbol_must_have_the_version_that_was_linked_against() {
 }
 
 #[test]
+fn one_version_of_a_symbol_does_not_answer_for_another() {
+    let fixture = Fixture::new();
+    let release = |versions: &str| {
+        fixture.write("versions", versions);
+        fixture.library("tree/libb.so", B, "-Wl,--version-script=versions");
+    };
+    release("V2 { b; };");
+    fixture.library("tree/liba.so", A_VIA_B, "tree/libb.so");
+    release("V1 { b; }; V2 { } V1;");
+    app(&fixture, "int b(void); int main(void) { return b() != 42; }", "tree/liba.so tree/libb.so");
+    assert!(!fixture.runs("tree/app"));
+    assert_fails(fixture.prove(), &["`liba.so`", "b@V2"]);
+}
+
+#[test]
 fn a_plugin_binds_in_the_program_that_exports_its_symbols() {
     let fixture = Fixture::new();
     fixture.program("tree/module.so", A_VIA_B, "-shared");

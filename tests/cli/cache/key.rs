@@ -61,6 +61,44 @@ fn whatever_could_change_the_bytes_changes_the_key() {
 }
 
 #[test]
+fn a_step_runs_again_when_its_script_variables_inputs_or_environment_change() {
+    let workspace = Workspace::with_hello();
+    workspace.edit(RECIPE, "schema = 1", "schema = 2");
+    workspace.bundle(["build", "hello"]).succeeds();
+    for (file, old, new) in [
+        ("recipes/hello/compile.sh", "-O2", "-O1"),
+        (RECIPE, "vars = {", "vars = { MORE = '1',"),
+        ("recipes/hello/src/hello.c", "int main", "int more;\nint main"),
+        (RECIPE, "[source.gcc]", "[source.gcc]\nexclude = ['bin/yes']"),
+    ] {
+        workspace.edit(file, old, new);
+        workspace.bundle(["build", "hello"]).succeeds().says("Building compile");
+    }
+}
+
+#[test]
+fn one_store_keeps_apart_the_ways_to_cut_and_patch_a_source() {
+    let workspace = Workspace::new();
+    workspace.shell("mkdir -p tree/inner; echo top >tree/a; echo inner >tree/inner/a");
+    workspace.write("a.patch", "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-top\n+patched\n");
+    for (index, (way, expected)) in [
+        ("", "top\ninner\n"),
+        ("subdir = 'inner'", "inner\n"),
+        ("exclude = ['inner']", "top\n"),
+        ("patches = ['a.patch']", "patched\ninner\n"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        workspace.copying_recipe(&format!("path = 'tree'\n{way}"));
+        workspace.edit("recipe.toml", "schema = 1", "schema = 2");
+        workspace.unpack(&workspace.build(&["."]), &index.to_string());
+        let texts = workspace.shell(&format!("cat $(find {index}/files -type f | sort)"));
+        assert_eq!(texts.stdout, expected, "{way}");
+    }
+}
+
+#[test]
 fn the_key_needs_no_network_and_no_store_and_ignores_mirrors() {
     let workspace = hello();
     let mut isolated = workspace.program("unshare");

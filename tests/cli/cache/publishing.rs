@@ -91,6 +91,20 @@ fn a_damaged_entry_or_signature_is_named_and_the_next_push_replaces_it() {
 }
 
 #[test]
+fn a_signed_step_that_unpacks_to_another_tree_than_it_names_is_not_used() {
+    let team = Team::compiling("echo one >/out/file");
+    team.push("builder", "cache").succeeds();
+    team.shell(
+        r#"cd cache/v1; entry=$(grep -l '"tree"' entries/*); hash() { sha256sum $entry | cut -c-64; }
+        signature=$(echo signatures/$(hash)-*)
+        sed -i -E 's/("tree":"sha256:).{8}/\100000000/' $entry
+        minisign -S -s ../../keys/bundle.key -m $entry -x signatures/$(hash)-${signature#*-}"#,
+    );
+    let refused = team.pull("second", "cache", "--with folder=two --offline").exits(1);
+    refused.says("not taking step make").says("sha256:00000000");
+}
+
+#[test]
 fn a_push_killed_at_any_write_leaves_a_hit_or_a_clean_miss() {
     let team = Team::copying();
     let fresh = || {
