@@ -4,10 +4,18 @@
 cp -r --no-preserve=mode /in/llama-tests/lib /out
 cp -r --no-preserve=mode --remove-destination /in/ggml-reference/. /out
 
+# Older releases save a model without first loading the CPU backend that they need for it.
+cat >load.c <<'EOF'
+void ggml_backend_load_all(void);
+
+__attribute__((constructor)) static void load(void) { ggml_backend_load_all(); }
+EOF
+x86_64-conda-linux-gnu-gcc -shared -fPIC load.c -L/in/llama-tests/lib -lggml -Wl,-rpath,/in/llama-tests/lib -o load.so
+
 mkdir all /out/models
 for model in $MODELS; do
     # A save holds every form of the architecture, and later releases take the name for a pattern.
-    LD_LIBRARY_PATH=/env/lib /in/llama-tests/bin/test-llama-archs -a "${model%-*}" -s 1 -o all
+    LD_LIBRARY_PATH=/env/lib LD_PRELOAD=$PWD/load.so /in/llama-tests/bin/test-llama-archs -a "${model%-*}" -s 1 -o all
     cp "all/$model.gguf" /out/models
 done
 
