@@ -11,6 +11,11 @@ fn app(fixture: &Fixture, source: &str, flags: &str) {
     fixture.program("tree/app", source, &format!("{flags} {RPATH}$ORIGIN"));
 }
 
+fn versioned_library(fixture: &Fixture, path: &str, source: &str, versions: &str) {
+    fixture.write("versions", versions);
+    fixture.library(path, source, "-Wl,--version-script=versions");
+}
+
 #[test]
 fn an_underlinked_library_binds_anywhere_in_its_load_group() {
     for hash_style in ["-Wl,--hash-style=gnu", "-Wl,--hash-style=sysv"] {
@@ -51,10 +56,7 @@ fn a_variable_that_a_program_copies_must_still_exist() {
 #[test]
 fn a_symbol_must_have_the_version_that_was_linked_against() {
     let fixture = Fixture::new();
-    let release = |versions: &str| {
-        fixture.write("versions", versions);
-        fixture.library("tree/liba.so", A, "-Wl,--version-script=versions");
-    };
+    let release = |versions| versioned_library(&fixture, "tree/liba.so", A, versions);
     release("V2 { a; };");
     app(&fixture, MAIN, "tree/liba.so");
     fixture.prove().unwrap();
@@ -70,10 +72,7 @@ fn a_symbol_must_have_the_version_that_was_linked_against() {
 #[test]
 fn one_version_of_a_symbol_does_not_answer_for_another() {
     let fixture = Fixture::new();
-    let release = |versions: &str| {
-        fixture.write("versions", versions);
-        fixture.library("tree/libb.so", B, "-Wl,--version-script=versions");
-    };
+    let release = |versions| versioned_library(&fixture, "tree/libb.so", B, versions);
     release("V2 { b; };");
     fixture.library("tree/liba.so", A_VIA_B, "tree/libb.so");
     release("V1 { b; }; V2 { } V1;");
@@ -117,8 +116,7 @@ fn the_ceiling_decides_whatever_the_reference_offers() {
 #[test]
 fn a_host_library_that_the_tree_carries_lifts_its_ceiling() {
     let mut fixture = Fixture::new();
-    fixture.write("versions", "GLIBCXX_3.4.99 { b; };");
-    fixture.library("tree/compat/libstdc++.so.6", B, "-Wl,--version-script=versions");
+    versioned_library(&fixture, "tree/compat/libstdc++.so.6", B, "GLIBCXX_3.4.99 { b; };");
     fixture.library("tree/liba.so", A_VIA_B, "tree/compat/libstdc++.so.6");
     fixture.rules.host.libraries.insert("libstdc++.so.6".parse().unwrap());
     fixture.rules.host.ceiling.glibcxx = "3.4.29".parse().ok();
