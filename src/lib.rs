@@ -10,11 +10,13 @@ mod cli;
 mod closure;
 mod deploy;
 mod fetch;
+mod halt;
 mod http;
 mod lock;
 mod name_service;
 mod progress;
 mod recipe;
+mod remote;
 mod store;
 mod text;
 

@@ -43,6 +43,15 @@ fn show(bar: ProgressBar, template: &str) -> ProgressBar {
     BARS.add(bar.with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
+/// `40 s`, `6 min`.
+pub fn roughly(seconds: f64) -> String {
+    if seconds < 180.0 { format!("{:.0} s", seconds.max(1.0)) } else { format!("{:.0} min", seconds / 60.0) }
+}
+
+fn expected(estimate: Option<Duration>) -> String {
+    estimate.map(|time| format!(" (about {})", roughly(time.as_secs_f64()))).unwrap_or_default()
+}
+
 /// The live status of a long task.
 pub struct Task {
     name: String,
@@ -52,9 +61,23 @@ pub struct Task {
 
 impl Task {
     pub fn start(verb: &str, name: impl Display) -> Self {
-        say(verb, &name);
-        let spinner = show(ProgressBar::new_spinner(), "{spinner:>12.cyan} {elapsed} {wide_msg}");
-        spinner.enable_steady_tick(Duration::from_millis(120));
+        Self::expecting(verb, name, None)
+    }
+
+    /// `estimate` is what it took last time.
+    pub fn expecting(verb: &str, name: impl Display, estimate: Option<Duration>) -> Self {
+        say(verb, format_args!("{name}{}", expected(estimate)));
+        Self::quiet(name, estimate)
+    }
+
+    /// Shows on a terminal only.
+    pub fn quiet(name: impl Display, estimate: Option<Duration>) -> Self {
+        let template = "{spinner:>12.cyan} {elapsed} {prefix:.bold} {wide_msg}";
+        let spinner = show(ProgressBar::new_spinner(), template)
+            .with_prefix(format!("{name}{}", expected(estimate)));
+        if !spinner.is_hidden() {
+            spinner.enable_steady_tick(Duration::from_millis(120));
+        }
         Self { name: name.to_string(), spinner, last_line: Mutex::new(Instant::now()) }
     }
 

@@ -1,13 +1,17 @@
 //! Finds bubblewrap, and explains a machine that does not let it run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 
 use super::Error;
-use super::sandbox::Sandbox;
+use super::sandbox::{Bubblewrap, Sandbox};
 use crate::fetch::Fetcher;
 use crate::lock::{Lockfile, Pinned};
 use crate::recipe::{Family, Place, Recipe};
+use crate::store::{Area, Digest};
+
+/// Its place in the pinned tree.
+pub const PROGRAM: &str = "bin/bwrap";
 
 /// The shipped recipe whose source is used where the host has no `bwrap`.
 const RECIPE: &str = "bubblewrap";
@@ -18,31 +22,30 @@ pub fn fallback() -> Result<(Recipe, Lockfile), Error> {
 }
 
 /// The host's bubblewrap, else the pinned one. It has been seen to work.
-pub fn locate(fetcher: &Fetcher<'_>) -> Result<PathBuf, Error> {
+pub fn locate(fetcher: &Fetcher<'_>) -> Result<Bubblewrap, Error> {
     let program = match which::which("bwrap") {
         Ok(program) => program,
-        Err(_) => pinned(fetcher)?,
+        Err(_) => fetcher.store.path(Area::Trees, pinned(fetcher)?).join(PROGRAM),
     };
-    probe(&program)?;
-    Ok(program)
+    probe(Bubblewrap(vec![program.into()]))
 }
 
-fn pinned(fetcher: &Fetcher<'_>) -> Result<PathBuf, Error> {
+pub fn pinned(fetcher: &Fetcher<'_>) -> Result<Digest, Error> {
     let (recipe, lockfile) = fallback()?;
     let trees = fetcher.sources(&Pinned { recipe: &recipe, lockfile: &lockfile }.all_sources()?)?;
-    Ok(fetcher.store.path(crate::store::Area::Trees, trees[0]).join("bin/bwrap"))
+    Ok(trees[0])
 }
 
 /// The root is empty, so reaching the point where the program is missing is success.
-fn probe(program: &Path) -> Result<(), Error> {
+pub fn probe(program: Bubblewrap) -> Result<Bubblewrap, Error> {
     const ABSENT: &str = "/nothing-is-here";
-    let output = Sandbox::new().command(program, "/", &[ABSENT]).stdin(Stdio::null()).output();
+    let output = Sandbox::new().command(&program, "/", &[ABSENT]).stdin(Stdio::null()).output();
     let cause = match output {
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        Err(error) => format!("{}: {error}", program.display()),
+        Err(error) => format!("{}: {error}", program.0[0].display()),
     };
     if cause.contains(ABSENT) {
-        return Ok(());
+        return Ok(program);
     }
     let setting = |name: &str| {
         fs_err::read_to_string(Path::new("/proc/sys").join(name))

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::earlier::rules_out_building;
+use super::graph::Graph;
 use super::records::record_path;
 use super::sandbox::Sandbox;
 use super::stage::Stage;
@@ -77,15 +79,17 @@ impl Builder<'_> {
         if checks.is_empty() {
             return Err(Error::NoChecks);
         }
-        let Built { path, digest, .. } = self.build(target)?;
-        let artifact = Artifact::open(&path)?;
         let output = target.definition();
-        let around = output
+        let around: BTreeSet<Name> = output
             .provided
             .values()
             .map(|from| from.input.clone())
-            .chain(output.host.from.iter().map(|name| name.value.clone()));
-        let stage = self.stage(target, &around.collect())?;
+            .chain(output.host.from.iter().map(|name| name.value.clone())).collect();
+        let inputs = checks.iter().flat_map(|(_, check)| &check.inputs).map(|input| &input.value);
+        self.build_beside(target, &around.iter().chain(inputs).cloned().collect())?;
+        let Built { path, digest, .. } = self.build(target)?;
+        let artifact = Artifact::open(&path)?;
+        let stage = self.stage(target, &self.realize(target.pinned, &around)?)?;
         let unpacked = self.unpack_with_provided(&artifact, &stage)?;
 
         let metadata = output.home.join(&RelativePath::fixed(METADATA_FOLDER));
@@ -115,6 +119,17 @@ impl Builder<'_> {
             unverified: checks.iter().flat_map(|(_, check)| check.unverified.clone()).collect(),
             never_opened: unopened.collect(),
         })
+    }
+
+    /// Builds the artifact and what its checks need, all at once.
+    fn build_beside(&self, target: &Target<'_>, inputs: &BTreeSet<Name>) -> Result<(), Error> {
+        let (graph, artifact, mut goals) = Graph::with_extras(target, inputs)?;
+        goals.push(artifact);
+        match self.walk(target.pinned.recipe, &graph, &goals, true) {
+            // An earlier release's artifact may still do.
+            Err(error) if rules_out_building(&error) => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
     fn unpack_with_provided(
@@ -173,6 +188,7 @@ impl Builder<'_> {
             &log,
             limits,
             &task,
+            || Ok(()),
         )?;
         task.finish();
         let mut absent = absent_libraries(traces.path())?;

@@ -35,7 +35,7 @@ impl Builder<'_> {
 }
 
 /// A fault of the recipe is not among these: an old artifact must not hide it.
-fn rules_out_building(error: &Error) -> bool {
+pub(super) fn rules_out_building(error: &Error) -> bool {
     matches!(
         error,
         Error::Cache(cache::Error::Missed { .. })

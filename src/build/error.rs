@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::recipe::Name;
 use crate::store::from_io_error;
-use crate::{artifact, cache, closure, fetch, lock, recipe, store};
+use crate::{artifact, cache, closure, fetch, lock, recipe, remote, store};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -16,8 +16,16 @@ pub enum Error {
     },
 
     #[error("step `{step}` {ending}\n\n{tail}")]
-    #[diagnostic(help("the whole log is {}\n`bundle log` prints it, and `bundle shell` opens the sandbox as the step left it", log.display()))]
-    Step { step: Name, ending: String, tail: String, log: PathBuf },
+    #[diagnostic(help("the whole log is {}\n`bundle log` prints it, and {sandbox}", log.display()))]
+    Step { step: Name, ending: String, tail: String, log: PathBuf, sandbox: &'static str },
+
+    #[error("the worker cannot run step `{step}`: {cause}")]
+    Worker {
+        step: Name,
+        cause: String,
+        #[help]
+        remedy: Option<String>,
+    },
 
     #[error("the store has no {0}")]
     #[diagnostic(help(
@@ -52,6 +60,10 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Recipe(#[from] recipe::Error),
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Remote(#[from] remote::Error),
 
     #[error(transparent)]
     #[diagnostic(transparent)]

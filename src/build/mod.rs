@@ -1,12 +1,18 @@
 //! Builds a target, doing only the work whose result the store lacks.
 
 pub mod bubblewrap;
+mod budget;
 mod check;
 mod credits;
 mod earlier;
 mod error;
+mod estimates;
+mod farm;
+mod graph;
+mod local;
 mod nested;
 mod package;
+mod perform;
 mod plan;
 mod provenance;
 mod publish;
@@ -14,22 +20,29 @@ mod rebuild;
 mod records;
 mod roots;
 mod sandbox;
+mod schedule;
 mod shell;
 mod stage;
 mod step;
 mod surroundings;
 mod survey;
 mod target;
+mod timeline;
 mod trace;
 mod variation;
 mod watchdog;
+pub mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
 
 pub use check::Report as CheckReport;
 pub use error::Error;
+pub use estimates::CriticalPath;
+use estimates::Estimates;
+use graph::{Graph, NodeId, Work};
 pub use plan::{Plan, StepPlan};
 pub use provenance::{is_checksum, is_statement};
 pub use publish::push_inputs;
@@ -37,25 +50,35 @@ pub use rebuild::Cause;
 pub use records::Variant;
 pub use records::latest_record;
 use roots::Purpose;
+use sandbox::Bubblewrap;
+use schedule::{Walk, Walked};
 use serde::Serialize;
-use step::Action;
 pub use surroundings::{DeviceChoice, Root};
 pub use target::Target;
+pub use timeline::Timeline;
 use variation::Variation;
 
 use crate::cache::Caches;
 use crate::fetch::{Fetcher, PinnedSource};
+use crate::halt::Halt;
 use crate::lock::Pinned;
-use crate::recipe::Name;
-use crate::store::{self, Digest, Entry, RelativePath, Store};
+use crate::recipe::{Name, Recipe};
+use crate::remote::Remote;
+use crate::store::{self, Digest, Entry, Store};
 
 static NO_CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
 
 pub struct Builder<'a> {
     pub fetcher: Fetcher<'a>,
     caches: &'a Caches,
+    /// Where steps run, if not here.
+    remote: Option<Remote>,
     jobs: usize,
-    bubblewrap: OnceLock<PathBuf>,
+    bubblewrap: OnceLock<Bubblewrap>,
+    /// The trees whose times and modes have been seen to.
+    sealed: Mutex<BTreeSet<Digest>>,
+    /// Of the latest walk that did anything.
+    timeline: Mutex<Option<Timeline>>,
     variation: Variation,
     /// In a rebuild, whose own store does not last: the store that keeps its logs and failures.
     lasting: Option<&'a Store>,
@@ -97,7 +120,10 @@ impl<'a> Builder<'a> {
         Self {
             fetcher,
             caches: &NO_CACHES,
+            remote: None,
             jobs,
+            sealed: Mutex::default(),
+            timeline: Mutex::default(),
             bubblewrap: OnceLock::new(),
             variation: Variation::default(),
             lasting: None,
@@ -110,6 +136,15 @@ impl<'a> Builder<'a> {
         Self { caches, ..self }
     }
 
+    pub fn with_remote(self, remote: Option<Remote>) -> Self {
+        Self { remote, ..self }
+    }
+
+    pub fn take_timeline(&self) -> Timeline {
+        let mut timeline = self.timeline.lock().unwrap_or_else(PoisonError::into_inner);
+        timeline.take().unwrap_or_else(Timeline::empty)
+    }
+
     pub fn store(&self) -> &'a Store {
         self.fetcher.store
     }
@@ -120,26 +155,18 @@ impl<'a> Builder<'a> {
 
     /// The artifact from the store, else from a cache, else built if that is allowed.
     pub fn obtain_exactly(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
-        let mut from = Origin::Store;
-        let tree = self.store().memoize(provenance::result_key(target), || {
-            let name = archive_name(target)?;
-            let writer =
-                if let Some(writer) = self.caches.pull_file(self.store(), target.key, &name)? {
-                    from = Origin::Cache;
-                    writer
-                } else if may_build {
-                    from = Origin::Build;
-                    self.set_root(target, Purpose::Attempt)?;
-                    // The first error is the one to report.
-                    self.package(target)
-                        .inspect_err(|_| drop(self.set_root(target, Purpose::Attempt)))?
-                } else {
-                    return Err(Error::from(self.caches.missed(target.file_name())));
-                };
-            provenance::attach(target, writer)
-        })?;
-        self.root_artifact(target, from)?;
+        let (tree, from) = self.artifact(target, may_build)?;
         self.built(target, tree, from)
+    }
+
+    fn artifact(&self, target: &Target<'_>, may_build: bool) -> Result<(Digest, Origin), Error> {
+        // The commonest case is spared the planning.
+        if let Some(tree) = self.store().result(provenance::result_key(target)) {
+            return self.root_artifact(target, Origin::Store).map(|()| (tree, Origin::Store));
+        }
+        let (graph, artifact) = Graph::of(target)?;
+        let walked = self.walk(target.pinned.recipe, &graph, &[artifact], may_build)?;
+        Ok(walked.results[artifact].zip(walked.origin(artifact)).expect("it was the goal"))
     }
 
     fn built(&self, target: &Target<'_>, tree: Digest, from: Origin) -> Result<Built, Error> {
@@ -181,66 +208,62 @@ impl<'a> Builder<'a> {
         pinned: Pinned<'_>,
         wanted: &BTreeSet<Name>,
     ) -> Result<BTreeMap<Name, Digest>, Error> {
-        let recipe = pinned.recipe;
-        let reached = recipe.reach(wanted.iter().cloned());
-        let sources = pinned.sources(&reached)?;
-        // A package set is named by its pins, so a step's key is known before its toolchain is here.
-        let (by_pins, by_content): (Vec<_>, Vec<_>) =
-            sources.iter().copied().partition(is_named_by_pins);
-        let mut trees = self.fetch(&by_content)?;
-        let mut names = trees.clone();
-        for source in &by_pins {
-            names.insert(source.name.value.clone(), source.key()?);
-        }
-        let nested = nested::targets(pinned, &reached)?;
-        names.extend(nested.iter().map(|(name, target)| ((*name).clone(), target.tree_key())));
-        let build_nested = |is_needed: &dyn Fn(&Name) -> bool| {
-            let needed = nested.iter().filter(|(name, _)| is_needed(name));
-            let trees = needed.map(|(name, target)| Ok(((*name).clone(), self.unpacked(target)?)));
-            trees.collect::<Result<Vec<_>, Error>>()
-        };
-
-        for (name, step) in recipe.steps_among(&reached) {
-            let key = Action::new(recipe, step, |input| names.get(input).copied())
-                .expect("a step's inputs come before it")
-                .key();
-            let tree = self.store().memoize(key, || {
-                if let Some(writer) = self.caches.pull_tree(self.store(), &step_label(name), key)? {
-                    return Ok(writer);
-                }
-                // What the output needs comes along, so that all the downloads overlap.
-                let needed = |source: &&PinnedSource<'_>| {
-                    wanted.contains(source.name)
-                        || step.all_inputs().any(|input| input == source.name)
-                };
-                trees.extend(
-                    self.fetch(&by_pins.iter().filter(needed).copied().collect::<Vec<_>>())?,
-                );
-                trees.extend(build_nested(&|input| step.inputs.contains(input))?);
-                let action = Action::new(recipe, step, |input| trees.get(input).copied())
-                    .expect("a step's inputs are fetched");
-                self.run_step(recipe, name, &action, key)
-            })?;
-            trees.insert(name.clone(), tree);
-            names.insert(name.clone(), tree);
-        }
-        trees.extend(self.fetch(
-            &by_pins.into_iter().filter(|source| wanted.contains(source.name)).collect::<Vec<_>>(),
-        )?);
-        trees.extend(build_nested(&|input| wanted.contains(input))?);
-        trees.retain(|name, _| wanted.contains(name));
-        Ok(trees)
+        let (graph, named) = Graph::of_names(pinned, wanted)?;
+        let goals: Vec<NodeId> = named.values().copied().collect();
+        let results = self.walk(pinned.recipe, &graph, &goals, true)?.results;
+        Ok(named.into_iter().filter_map(|(name, id)| Some((name, results[id]?))).collect())
     }
 
-    fn fetch(&self, sources: &[PinnedSource<'_>]) -> Result<BTreeMap<Name, Digest>, Error> {
-        Ok(sources
-            .iter()
-            .map(|source| source.name.value.clone())
-            .zip(self.fetcher.sources(sources)?)
-            .collect())
+    /// The trees of `sources`, in their order.
+    pub fn fetch(&self, recipe: &Recipe, sources: &[PinnedSource<'_>]) -> Result<Vec<Digest>, Error> {
+        let (graph, goals) = Graph::of_sources(sources);
+        let results = self.walk(recipe, &graph, &goals, true)?.results;
+        Ok(goals.into_iter().filter_map(|id| results[id]).collect())
     }
 
-    fn bubblewrap(&self) -> Result<&Path, Error> {
+    /// Reaches the goals, and keeps account of what that took, also when it fails.
+    fn walk(
+        &self,
+        recipe: &Recipe,
+        graph: &Graph<'_>,
+        goals: &[NodeId],
+        may_build: bool,
+    ) -> Result<Walked, Error> {
+        let (store, name) = (self.store(), &recipe.definition.name);
+        let estimates = Estimates::load(store, name);
+        let mut walk = Walk::new(self, graph, &estimates, may_build);
+        let mut outcome = walk.reach(goals);
+        let walked = walk.walked;
+        if !walked.spans.is_empty() {
+            Estimates::record(store, name, graph, &walked.spans);
+            let timeline = Some(Timeline::new(graph, &walked.spans));
+            *self.timeline.lock().unwrap_or_else(PoisonError::into_inner) = timeline;
+        }
+        if let Err(Error::Step { log, .. }) = &outcome {
+            // `bundle log` prints the newest, and other steps wrote to theirs until they stopped.
+            let _ = fs_err::File::open(log).and_then(|log| log.set_modified(SystemTime::now()));
+        }
+        for (id, node) in graph.nodes.iter().enumerate() {
+            let Work::Pack(target) = &node.work else { continue };
+            // The first error is the one to report.
+            outcome = outcome.and(match walked.origin(id) {
+                Some(from) => self.root_artifact(target, from),
+                None if walked.is_unfinished(id) => self.set_root(target, Purpose::Attempt),
+                None => Ok(()),
+            });
+        }
+        outcome.map(|()| walked)
+    }
+
+    fn halt(&self) -> &Halt {
+        &self.fetcher.http.halt
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    fn bubblewrap(&self) -> Result<&Bubblewrap, Error> {
         if let Some(program) = self.bubblewrap.get() {
             return Ok(program);
         }
@@ -249,14 +272,6 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn is_named_by_pins(source: &PinnedSource<'_>) -> bool {
-    source.pins.first().is_some_and(|pin| pin.kind.is_package_set())
-}
-
 fn step_label(name: &Name) -> String {
     format!("step {name}")
-}
-
-fn archive_name(target: &Target<'_>) -> Result<RelativePath, store::Error> {
-    Ok(target.file_name().parse()?)
 }

@@ -1,7 +1,8 @@
 //! From an output's inputs to its archive.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter};
+use std::time::Duration;
 
 use super::stage::Stage;
 use super::{Builder, Error, Target, nested};
@@ -13,14 +14,14 @@ use crate::recipe::{Canonical, Kind, Name};
 use crate::store::{self, BUFFER_SIZE, Changed, Digest, Entry, RelativePath, TreeWriter};
 
 impl Builder<'_> {
+    /// `trees` has the inputs that the stage is to hold.
     pub(super) fn stage<'t>(
         &self,
         target: &Target<'t>,
-        inputs: &BTreeSet<Name>,
+        trees: &BTreeMap<Name, Digest>,
     ) -> Result<Stage<'t>, Error> {
-        let trees = self.realize(target.pinned, inputs)?;
-        let folders = trees.into_iter().map(|(name, tree)| Ok((name, self.store().folder(tree)?)));
-        let nested = nested::targets(target.pinned, inputs)?;
+        let folders = trees.iter().map(|(name, tree)| Ok((name.clone(), self.store().folder(*tree)?)));
+        let nested = nested::targets(target.pinned, &trees.keys().cloned().collect())?;
         let vendor_files =
             nested.iter().map(|(name, it)| Ok(((*name).clone(), self.vendor_files(it)?)));
         Ok(Stage {
@@ -31,15 +32,16 @@ impl Builder<'_> {
         })
     }
 
-    fn stage_output<'t>(&self, target: &Target<'t>) -> Result<Stage<'t>, Error> {
-        let inputs = target.definition().inputs().into_iter().map(|input| input.value);
-        self.stage(target, &inputs.collect())
-    }
-
     /// A tree that holds the archive alone.
-    pub(super) fn package(&self, target: &Target<'_>) -> Result<TreeWriter, Error> {
-        let stage = self.stage_output(target)?;
-        let task = Task::start("Packing", &target.output);
+    pub(super) fn package(
+        &self,
+        target: &Target<'_>,
+        trees: &BTreeMap<Name, Digest>,
+        jobs: usize,
+        estimate: Option<Duration>,
+    ) -> Result<TreeWriter, Error> {
+        let stage = self.stage(target, trees)?;
+        let task = Task::expecting("Packing", &target.output, estimate);
         let scratch = self.store().scratch()?;
         let mut layout = stage.layout()?;
         let rules = stage.rules(&layout)?;
@@ -71,7 +73,7 @@ impl Builder<'_> {
             false,
             |file| {
                 staged
-                    .write(BufWriter::with_capacity(BUFFER_SIZE, file), self.jobs)
+                    .write(BufWriter::with_capacity(BUFFER_SIZE, file), jobs)
                     .map(|written| manifest = Some(written.manifest))
                     .map_err(Error::from)
             },
@@ -198,7 +200,9 @@ mod tests {
         let recipe = Family::open(Place::shipped("ollama-sycl")).unwrap().select(&[], &[]).unwrap();
         let lockfile = Lockfile::shipped().unwrap();
         let target = Target::new(Pinned { recipe: &recipe, lockfile: &lockfile }, None).unwrap();
-        let stage = Builder::new(Fetcher::new(&store, false), 2).stage_output(&target).unwrap();
+        let builder = Builder::new(Fetcher::new(&store, false), 2);
+        let inputs = target.definition().inputs().into_iter().map(|input| input.value).collect();
+        let stage = builder.stage(&target, &builder.realize(target.pinned, &inputs).unwrap()).unwrap();
         let mut layout = stage.layout().unwrap();
         let (rules, scratch) = (stage.rules(&layout).unwrap(), store.scratch().unwrap());
         closure::collect(&mut layout, &rules, &|name| stage.search(name), scratch.path()).unwrap();

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Error, Target, archive_name};
+use super::{Error, Target};
 use crate::fetch::Pin;
 use crate::lock::PLATFORM;
 use crate::recipe::Kind;
-use crate::store::{self, Digest, Entry, TreeWriter};
+use crate::store::{self, Digest, Entry, RelativePath, TreeWriter};
 
 /// Added to the archive's name, for the checksum and for the statement.
 pub const EXTENSIONS: [&str; 2] = ["sha256", "intoto.json"];
@@ -23,7 +23,7 @@ pub fn result_key(target: &Target<'_>) -> Digest {
 
 /// Adds the files to a tree that holds the archive.
 pub fn attach(target: &Target<'_>, mut writer: TreeWriter) -> Result<TreeWriter, Error> {
-    let name = archive_name(target)?;
+    let name: RelativePath = target.file_name().parse().map_err(store::Error::from)?;
     let Some(&Entry::File { digest, .. }) = writer.folder().tree.get(&name) else {
         unreachable!("the tree holds the archive")
     };

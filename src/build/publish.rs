@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::survey::StoredRun;
 use super::{Builder, Built, Error, Target, provenance, step_label};
 use crate::artifact::Artifact;
 use crate::cache::{self, Blob, Content, Publisher, SecretKey};
 use crate::fetch::{Fetcher, Pin, PinnedSource, in_parallel};
 use crate::recipe::Name;
-use crate::store::{Digest, Entry, Tree};
+use crate::store::{Digest, Entry, RelativePath, Tree};
 
 /// A step's output, and whether it holds a file that may not be redistributed.
 type Outputs = BTreeMap<Name, (Digest, bool)>;
@@ -26,9 +27,10 @@ impl Builder<'_> {
         let outputs = self.push_steps(target, publisher, signer)?;
         let (name, content) = (target.file_name(), Content::File(archive, blob));
         // Packing refuses a file taken straight from such a source, so only a step can bring one.
-        let mut steps = target.pinned.recipe.steps_among(&target.needed);
-        let may_hold_one = !target.pinned.recipe.nested.is_empty()
-            || steps.any(|(step, _)| outputs.get(step).is_none_or(|(_, restricted)| *restricted));
+        let recipe = target.pinned.recipe;
+        let mut runs = recipe.steps_among(&target.needed).flat_map(|(step, _)| recipe.runs_of(step));
+        let may_hold_one = !recipe.nested.is_empty()
+            || runs.any(|run| outputs.get(&run.name).is_none_or(|(_, restricted)| *restricted));
         let restricted = may_hold_one
             && self.is_restricted(&name, target.key, content, || {
                 self.ships_restricted_file(target, archive, &outputs)
@@ -52,17 +54,18 @@ impl Builder<'_> {
             }
         }
         let mut outputs = Outputs::new();
-        for step in self.stored_steps(target)? {
-            let Some((key, tree)) = step.key.zip(step.tree) else { continue };
-            let (label, content) = (step_label(&step.name), Content::Tree(tree));
+        for StoredRun { run, key, tree } in self.stored_runs(target)? {
+            let Some((key, tree)) = key.zip(tree) else { continue };
+            let (label, content) = (step_label(&run.name), Content::Tree(tree));
             let restricted = self.is_restricted(&label, key, content, || {
-                let forbidden = self.restricted_files(target, [step.name.clone()])?;
+                let inputs = run.step.all_inputs().map(|input| input.value.clone());
+                let forbidden = self.restricted_files(target, inputs)?;
                 Ok(files(&self.store().folder(tree)?.tree).any(|file| forbidden.contains(&file)))
             })?;
             if publisher.admits(&label, restricted) {
                 publisher.push_result(self.store(), signer, &label, key, content, restricted)?;
             }
-            outputs.insert(step.name, (tree, restricted));
+            outputs.insert(run.name, (tree, restricted));
         }
         Ok(outputs)
     }
@@ -89,13 +92,20 @@ impl Builder<'_> {
         let listings =
             outputs.iter().map(|(step, (tree, _))| Ok((step, self.store().folder(*tree)?.tree)));
         let listings = listings.collect::<Result<BTreeMap<_, _>, Error>>()?;
+        let listed = |input: &Name, path: &RelativePath| {
+            if let Some(whole) = listings.get(input) {
+                return whole.get(path);
+            }
+            let (part, inside) = path.as_str().split_once('/')?;
+            listings.get(&format!("{input}.{part}").parse::<Name>().ok()?)?.entries.get(inside)
+        };
         let manifest = Artifact::open(archive)?.manifest;
         Ok(manifest.files.values().any(|record| {
             let Some(origin) = record.taken_from() else {
                 return false;
             };
             // Packing may have edited the copy's run path.
-            let unedited = listings.get(&origin.input).and_then(|tree| tree.get(&origin.path));
+            let unedited = listed(&origin.input, &origin.path);
             content_of(unedited.unwrap_or(&record.entry))
                 .is_some_and(|file| forbidden.contains(&file))
         }))

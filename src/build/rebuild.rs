@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::budget::{Appetite, Budget};
 use super::variation::{Variation, can_vary_cores};
-use super::{Builder, Built, Error, NO_CACHES, Origin, Target, provenance};
+use super::{Builder, Built, Error, Origin, Target, provenance};
 use crate::fetch::{Fetcher, in_parallel};
 use crate::progress;
 use crate::recipe::Name;
@@ -53,8 +54,8 @@ impl Builder<'_> {
         if !can_vary_cores()? {
             progress::say("Note", "with one core, the rebuild cannot vary how many a step sees");
         }
-        let writer = self.again_in(&fresh, Variation::ALL)?.package(target)?;
-        let tree = self.store().commit(provenance::attach(target, writer)?)?;
+        let (tree, _) = self.again_in(&fresh, Variation::ALL)?.artifact(target, true)?;
+        self.store().share(&fresh.folder(tree)?)?;
         let second = self.built(target, tree, Origin::Build)?;
         let cause = (second.digest != first.digest).then(|| self.explain(target, &fresh));
         Ok((second, cause.transpose()?))
@@ -66,12 +67,10 @@ impl Builder<'_> {
         variation: Variation,
     ) -> Result<Builder<'s>, Error> {
         Ok(Builder {
-            fetcher: Fetcher::new(fresh, true),
-            caches: &NO_CACHES,
-            jobs: self.jobs,
             bubblewrap: self.bubblewrap()?.to_owned().into(),
             variation,
             lasting: Some(self.store()),
+            ..Builder::new(Fetcher::new(fresh, true), self.jobs)
         })
     }
 
@@ -84,21 +83,21 @@ impl Builder<'_> {
                 return self.explain(&nested, fresh);
             }
         }
-        let differing = self.stored_steps(target)?.into_iter().find_map(|step| {
+        let differing = self.stored_runs(target)?.into_iter().find_map(|step| {
             let (key, first) = step.key.zip(step.tree)?;
             let varied = fresh.result(key).filter(|varied| *varied != first)?;
-            Some((step.name, key, first, varied))
+            Some((step.run.name, key, first, varied))
         });
         let Some((name, key, first, varied)) = differing else {
             return Ok(Cause { kind: Kind::Unknown, step: None, outputs: Vec::new() });
         };
         self.store().share(&fresh.folder(varied)?)?;
         progress::say("Tracing", format_args!("why step `{name}` gave another output"));
-        let recipe = target.pinned.recipe;
         let output_with = |variation| {
             let builder = self.again_in(fresh, variation)?;
-            let action = builder.action_of(target.pinned, &name)?;
-            Ok::<_, Error>(builder.run_step(recipe, &name, &action, key)?.folder().tree.digest())
+            let (run, trees) = builder.inputs_of(target.pinned, &name)?;
+            let jobs = Budget::new(self.jobs).alone(Appetite::of(&run));
+            Ok::<_, Error>(builder.run_step(&run, &trees, key, &jobs, None)?.0.folder().tree.digest())
         };
         let kind = match output_with(Variation::default())? {
             plain if plain == varied => Kind::Machine,

@@ -59,8 +59,11 @@ pub fn latest_record(
     let records =
         walkdir::WalkDir::new(store.area(area)).min_depth(3).max_depth(3).into_iter().flatten();
     let wanted = records.filter(|record| {
-        let mut names = record.relative_path().iter().zip([recipe, step]);
-        names.all(|(found, wanted)| wanted.is_none_or(|wanted| found == wanted.as_str()))
+        let found = record.relative_path().to_string_lossy();
+        let names: Vec<&str> = found.split('/').collect();
+        // A step's name stands for its parts too.
+        let is_of = |step: &Name| names[1].strip_prefix(step.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        recipe.is_none_or(|recipe| names[0] == recipe.as_str()) && step.is_none_or(is_of)
     });
     wanted
         .max_by_key(|record| record.metadata().ok().and_then(|metadata| metadata.modified().ok()))

@@ -42,6 +42,14 @@ impl Builder<'_> {
         Ok(self.store().remove_root(name(Purpose::Attempt))?)
     }
 
+    /// Called once it is known that no one has the artifact.
+    pub(super) fn begin_attempt(&self, target: &Target<'_>, may_build: bool) -> Result<(), Error> {
+        if !may_build {
+            return Err(self.caches.missed(target.file_name()).into());
+        }
+        self.set_root(target, Purpose::Attempt)
+    }
+
     pub(super) fn set_root(&self, target: &Target<'_>, purpose: Purpose) -> Result<(), Error> {
         let recipe = target.pinned.recipe;
         let mut root = sources_root(recipe, &target.pinned.deep_sources(&target.needed)?)?;
@@ -49,8 +57,8 @@ impl Builder<'_> {
             let keys = [nested.tree_key(), provenance::result_key(&nested)];
             root.parts.entry(format!("source {name}")).or_default().extend(keys);
         }
-        for step in self.stored_steps(target)? {
-            root.parts.insert(step_label(&step.name), step.key.into_iter().collect());
+        for step in self.stored_runs(target)? {
+            root.parts.insert(step_label(&step.run.name), step.key.into_iter().collect());
         }
         if matches!(purpose, Purpose::Artifact) {
             root.parts.insert(

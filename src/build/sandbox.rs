@@ -28,6 +28,10 @@ pub fn write_users(etc: &Path, home: &str) -> std::io::Result<()> {
     fs_err::write(etc.join("group"), format!("{USER}:x:{USER_ID}:\n"))
 }
 
+/// The words that start bubblewrap: its path, after a loader's if it needs one of its own.
+#[derive(Clone)]
+pub struct Bubblewrap(pub Vec<OsString>);
+
 pub struct Sandbox {
     arguments: Vec<OsString>,
     variables: BTreeMap<String, String>,
@@ -99,13 +103,13 @@ impl Sandbox {
 
     pub fn command(
         &self,
-        bubblewrap: &Path,
+        Bubblewrap(start): &Bubblewrap,
         folder: &str,
         program: &[impl AsRef<OsStr>],
     ) -> Command {
-        let mut command = Command::new(bubblewrap);
+        let mut command = Command::new(&start[0]);
         // bubblewrap is process 1 inside, where its own environment can be read.
-        command.env_clear().args(&self.arguments);
+        command.env_clear().args(&start[1..]).args(&self.arguments);
         for (name, value) in &self.variables {
             command.args(["--setenv", name, value]);
         }

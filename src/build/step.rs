@@ -1,30 +1,32 @@
-//! Runs one step: input trees, a script and variables give one output tree.
+//! One run of a step's script: input trees, a script and variables give one output tree.
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::records::Variant;
-use super::records::record_path;
+use super::budget::{Allowance, Appetite};
+use super::local::{Job, Local};
+use super::records::{Variant, record_path};
 use super::sandbox::{SYSROOT, Sandbox, write_users};
 use super::variation::Variation;
-use super::watchdog::{Limits, supervise};
-use super::{Builder, Error};
+use super::watchdog::Limits;
+use super::{Builder, Error, Origin};
 use crate::fetch::CONDA_PREFIX;
 use crate::lock::PLATFORM;
 use crate::progress::Task;
-use crate::recipe::{Name, Recipe, Step};
-use crate::store::{Area, Digest, Scratch, Store, TreeWriter, fix_time, remove_all};
+use crate::recipe::{Name, Run};
+use crate::store::{Area, Digest, Folder, Scratch, TreeWriter, fix_time, remove_all};
 
 const DEFAULT_LIMIT: Duration = Duration::from_mins(20);
-const SCRIPT: &str = "/step.sh";
+pub const SCRIPT: &str = "/step.sh";
 pub const ACTION_FILE: &str = "action.json";
 
-/// All that decides a step's output, in the shape of a Remote Execution API action.
+/// All that decides a step's output.
 #[derive(Serialize, Deserialize)]
 pub struct Action {
     pub env: Digest,
@@ -33,39 +35,43 @@ pub struct Action {
     pub variables: BTreeMap<String, String>,
 }
 
+/// How a script ended, if not with success.
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    pub ending: String,
+    /// The last lines of output.
+    pub tail: String,
+}
+
 impl Action {
-    /// `None` if `name_of` has no digest for one of the inputs.
-    pub fn new(
-        recipe: &Recipe,
-        step: &Step,
-        name_of: impl Fn(&Name) -> Option<Digest>,
-    ) -> Option<Self> {
-        Some(Self {
-            env: name_of(&step.env)?,
-            inputs: step
-                .inputs
-                .iter()
-                .map(|input| Some((input.value.clone(), name_of(input)?)))
-                .collect::<Option<_>>()?,
+    /// `names` has a digest for each of the step's inputs.
+    pub fn new(run: &Run<'_>, names: &BTreeMap<Name, Digest>) -> Self {
+        let Run { recipe, step, part, .. } = run;
+        let mut variables = recipe.step_variables(step, &format!("{CONDA_PREFIX}/bin"));
+        variables.extend(part.map(|part| ("PART".to_owned(), part.name.to_string())));
+        Self {
+            env: names[&step.env.value],
+            inputs: step.inputs.iter().map(|input| (input.value.clone(), names[&input.value])).collect(),
             script: recipe.text(&step.script).to_owned(),
-            variables: recipe.step_variables(step, &format!("{CONDA_PREFIX}/bin")),
-        })
+            variables,
+        }
     }
 
     pub fn key(&self) -> Digest {
         Digest::of_work("step", &(PLATFORM, self))
     }
 
-    fn trees(&self) -> impl Iterator<Item = Digest> {
+    pub fn trees(&self) -> impl Iterator<Item = Digest> {
         self.inputs.values().copied().chain([self.env])
     }
 
-    /// For an action whose digests are all trees. `work` holds the folders that it may write to.
-    pub fn sandbox(&self, store: &Store, work: &Path, jobs: usize) -> Sandbox {
+    /// For an action whose digests all name folders in `trees`. `work` holds those that it may
+    /// write to.
+    pub fn sandbox(&self, trees: &Path, work: &Path, jobs: usize) -> Sandbox {
         let mut sandbox = Sandbox::new();
-        sandbox.read_only(&store.path(Area::Trees, self.env), CONDA_PREFIX);
+        sandbox.read_only(&trees.join(self.env.hex()), CONDA_PREFIX);
         for (name, tree) in &self.inputs {
-            sandbox.read_only(&store.path(Area::Trees, *tree), &format!("/in/{name}"));
+            sandbox.read_only(&trees.join(tree.hex()), &format!("/in/{name}"));
         }
         for folder in ["lib64", "usr/lib64"] {
             sandbox.link(&format!("/{folder}"), &format!("{CONDA_PREFIX}/{SYSROOT}/{folder}"));
@@ -80,7 +86,8 @@ impl Action {
         sandbox
     }
 
-    fn prepare(&self, work: &Path, variation: Variation) -> std::io::Result<()> {
+    /// Makes the folders that a step starts with.
+    pub fn prepare(&self, work: &Path, variation: Variation) -> std::io::Result<()> {
         for folder in WRITABLE.into_iter().chain(["etc"]) {
             fs_err::create_dir(work.join(folder))?;
             fs_err::set_permissions(work.join(folder), Permissions::from_mode(0o755))?;
@@ -95,100 +102,120 @@ impl Action {
 
 const WRITABLE: [&str; 3] = ["build", "out", "tmp"];
 
-/// bubblewrap passes the user's umask on, so a shell resets it first.
-pub fn with_fixed_umask<'a>(program: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    ["/bin/bash", "-c", r#"umask 022 && exec "$@""#, "bash"].into_iter().chain(program).collect()
+impl Appetite {
+    pub fn of(run: &Run<'_>) -> Self {
+        Self {
+            is_single: run.part.is_some(),
+            grows: run.step.jobserver && run.part.is_none(),
+            memory_per_job: run.step.memory_per_job.map_or(0, |each| each.as_u64()),
+        }
+    }
 }
 
 impl Builder<'_> {
-    /// The folders that a step starts with. `action` names its inputs by their trees in the store.
-    pub(super) fn fresh_folders(
+    /// The run's action on trees of the store, with a part's share in place of a divided input.
+    pub(super) fn action(
         &self,
-        recipe: &Recipe,
-        step: &Step,
-        action: &Action,
-    ) -> Result<Scratch, Error> {
-        let store = self.store();
+        run: &Run<'_>,
+        trees: &BTreeMap<Name, Digest>,
+    ) -> Result<Action, Error> {
+        let (store, mut trees) = (self.store(), trees.clone());
+        for (name, tree) in trees.iter_mut().filter(|(name, _)| run.divides(name)) {
+            let Folder { root, tree: whole } = store.folder(*tree)?;
+            let share = Folder { root, tree: run.share_of(name, whole)? };
+            store.share(&share)?;
+            *tree = share.tree.digest();
+        }
+        let action = Action::new(run, &trees);
         let env = store.path(Area::Trees, action.env);
         if !env.join("bin/bash").exists() || !env.join(SYSROOT).join("lib64").exists() {
-            let error = recipe.error(&step.env.span, format!("`{}` cannot run a script", step.env));
-            return Err(error
+            let name = &run.step.env;
+            return Err((run.recipe.error(&name.span, format!("`{name}` cannot run a script")))
                 .with_remedy("add `bash` and `sysroot_linux-64` to its conda packages, or write `env = \"standard\"`")
                 .into());
         }
+        Ok(action)
+    }
+
+    pub(super) fn fresh_folders(&self, action: &Action) -> Result<Scratch, Error> {
+        let mut sealed = self.sealed.lock().unwrap_or_else(PoisonError::into_inner);
         for tree in action.trees() {
-            store.folder(tree)?.seal()?;
+            if !sealed.contains(&tree) {
+                self.store().folder(tree)?.seal()?;
+                sealed.insert(tree);
+            }
         }
-        let work = store.scratch()?;
+        let work = self.store().scratch()?;
         action.prepare(work.path(), self.variation)?;
         Ok(work)
     }
 
+    /// Here, or on the server if there is one, which may have the result already.
     pub(super) fn run_step(
         &self,
-        recipe: &Recipe,
-        name: &Name,
-        action: &Action,
+        run: &Run<'_>,
+        trees: &BTreeMap<Name, Digest>,
         key: Digest,
-    ) -> Result<TreeWriter, Error> {
-        let (store, step) = (self.store(), &recipe.definition.step[name]);
-        let work = self.fresh_folders(recipe, step, action)?;
-        let bubblewrap = self.bubblewrap()?;
-        let program = with_fixed_umask(["/bin/bash", "-euo", "pipefail", SCRIPT]);
-        let record = |area| {
-            let path = record_path(
-                self.lasting.unwrap_or(store),
-                area,
-                &recipe.definition.name,
-                name,
-                key,
-            );
-            path.map(
-                |path| if self.lasting.is_some() { path.with_extension("rebuild") } else { path },
-            )
-        };
-        let (log, failure) = (record(Area::Logs)?, record(Area::Failures)?);
-        remove_all(&failure)?;
+        allowance: &Allowance,
+        estimate: Option<Duration>,
+    ) -> Result<(TreeWriter, Origin), Error> {
         let limits = Limits {
-            silence: step.silence_limit.or(Some(DEFAULT_LIMIT)),
-            compile: step.compile_limit.or(Some(DEFAULT_LIMIT)),
+            silence: run.step.silence_limit.or(Some(DEFAULT_LIMIT)),
+            compile: run.step.compile_limit.or(Some(DEFAULT_LIMIT)),
             total: None,
         };
-        let task = Task::start("Building", name);
-        let outcome = self.variation.run(self.jobs_for(step), |jobs| {
-            let mut sandbox = action.sandbox(store, work.path(), jobs);
-            supervise(sandbox.detach().command(bubblewrap, "/build", &program), &log, limits, &task)
-        })?;
-        if !outcome.ending.is_success() {
-            if let Some(lasting) = self.lasting {
-                action.trees().try_for_each(|tree| lasting.share(&store.folder(tree)?))?;
-            }
-            Variant::record(recipe, work.path())?;
-            fs_err::rename(work.path(), failure)?;
-            return Err(Error::Step {
-                step: name.clone(),
-                ending: outcome.ending.to_string(),
-                tail: outcome.tail,
-                log,
-            });
-        }
-        let output = store.scratch()?;
-        fs_err::set_permissions(work.path().join("out"), Permissions::from_mode(0o755))?;
-        fs_err::rename(work.path().join("out"), output.path())?;
-        let writer = TreeWriter::adopt(output)?;
-        task.finish();
-        Ok(writer)
+        let job = Job { action: self.action(run, trees)?, limits, appetite: Appetite::of(run) };
+        let record = |area| {
+            let (store, recipe) = (self.lasting.unwrap_or(self.store()), &run.recipe.definition.name);
+            let path = record_path(store, area, recipe, &run.name, key)?;
+            Ok::<_, Error>(if self.lasting.is_some() { path.with_extension("rebuild") } else { path })
+        };
+        let (log, kept) = (record(Area::Logs)?, record(Area::Failures)?);
+        remove_all(&kept)?;
+        let outcome = match &self.remote {
+            Some(remote) => self.run_remotely(remote, run, &job, &log, estimate)?,
+            None => self.run_here(run, &job, allowance, estimate, [&log, &kept])?,
+        };
+        outcome.map_err(|Failure { ending, tail }| Error::Step {
+            step: run.name.clone(),
+            ending,
+            tail,
+            log,
+            sandbox: match self.remote {
+                Some(_) => "a build without --remote keeps the sandbox for `bundle shell`",
+                None => "`bundle shell` opens the sandbox as the step left it",
+            },
+        })
     }
 
-    /// As many as there are cores, if the memory that is free now can feed them.
-    fn jobs_for(&self, step: &Step) -> usize {
-        let Some(each) = step.memory_per_job else { return self.jobs };
-        let Ok(mut system) = sysinfo::System::new() else { return 1 };
-        system.refresh_memory();
-        let container = system
-            .cgroup_limits()
-            .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-        let fitting = system.available_memory().min(container) / each.as_u64().max(1);
-        usize::try_from(fitting).unwrap_or(usize::MAX).clamp(1, self.jobs)
+    /// A failure's sandbox is moved to `kept`.
+    fn run_here(
+        &self,
+        run: &Run<'_>,
+        job: &Job,
+        allowance: &Allowance,
+        estimate: Option<Duration>,
+        [log, kept]: [&Path; 2],
+    ) -> Result<Result<(TreeWriter, Origin), Failure>, Error> {
+        let store = self.store();
+        let work = self.fresh_folders(&job.action)?;
+        let local = Local {
+            trees: &store.area(Area::Trees),
+            bubblewrap: self.bubblewrap()?,
+            variation: self.variation,
+            halt: self.halt(),
+        };
+        let task = Task::expecting("Building", &run.name, estimate);
+        if let Some(failure) = local.run(job, work.path(), log, allowance, &task)? {
+            if let Some(lasting) = self.lasting {
+                job.action.trees().try_for_each(|tree| lasting.share(&store.folder(tree)?))?;
+            }
+            Variant::record(run.recipe, work.path())?;
+            fs_err::rename(work.path(), kept)?;
+            return Ok(Err(failure));
+        }
+        let writer = Local::output(work.path(), store.scratch()?)?;
+        task.finish();
+        Ok(Ok((writer, Origin::Build)))
     }
 }

@@ -1,57 +1,139 @@
-//! Works out the keys of a target's steps as far as that needs no download and no build.
+//! Each node's key, which follows from the results of some of its inputs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::graph::{Graph, Node, NodeId, Work};
 use super::step::Action;
-use super::{Builder, Error, Target, is_named_by_pins, nested};
-use crate::fetch::PinnedSource;
-use crate::lock::Pinned;
-use crate::recipe::Name;
-use crate::store::Digest;
+use super::{Builder, Error, Target, provenance};
+use crate::recipe::{Name, Run};
+use crate::store::{Area, Digest, Store};
 
+/// What each node gave, as far as that is known.
+pub type Results = [Option<Digest>];
+
+#[derive(Clone, Copy, Default)]
 pub struct Surveyed {
-    pub name: Name,
     /// `None` while an input's content is unknown.
     pub key: Option<Digest>,
     pub tree: Option<Digest>,
 }
 
-/// Each step, after those that it takes input from.
-pub fn survey(
-    pinned: Pinned<'_>,
-    needed: &BTreeSet<Name>,
-    tree_of_source: impl Fn(&PinnedSource<'_>) -> Result<Option<Digest>, Error>,
-    mut tree_of_step: impl FnMut(&Name, Digest) -> Result<Option<Digest>, Error>,
-) -> Result<Vec<Surveyed>, Error> {
-    let recipe = pinned.recipe;
-    let mut known: BTreeMap<Name, Option<Digest>> = BTreeMap::new();
-    for source in pinned.sources(needed)? {
-        let digest =
-            if is_named_by_pins(&source) { Some(source.key()?) } else { tree_of_source(&source)? };
-        known.insert(source.name.value.clone(), digest);
+impl Work<'_> {
+    /// Whether a step's key takes this node's key in place of its tree. So a cached step needs
+    /// neither its toolchain nor the recipes that it is built on.
+    fn is_named_by_key(&self) -> bool {
+        match self {
+            Self::Source(source) => source.pins.first().is_some_and(|pin| pin.kind.is_package_set()),
+            Self::Gather | Self::Open(_) => true,
+            _ => false,
+        }
     }
-    for (name, nested) in nested::targets(pinned, needed)? {
-        known.insert(name.clone(), Some(nested.tree_key()));
+
+    /// What the store has for `key`. For a download, that is the key itself.
+    pub fn stored(&self, store: &Store, key: Digest) -> Option<Digest> {
+        match self {
+            Self::Fetch(_) => store.path(Area::Downloads, key).is_file().then_some(key),
+            _ => store.result(key),
+        }
     }
-    let mut steps = Vec::new();
-    for (name, step) in recipe.steps_among(needed) {
-        let key = Action::new(recipe, step, |input| known[input]).map(|action| action.key());
-        let tree = key.map(|key| tree_of_step(name, key)).transpose()?.flatten();
-        known.insert(name.clone(), tree);
-        steps.push(Surveyed { name: name.clone(), key, tree });
+}
+
+impl Graph<'_> {
+    /// The inputs whose results the node's key follows from.
+    pub fn deciding(&self, id: NodeId) -> Vec<NodeId> {
+        let node = &self.nodes[id];
+        let decides = |name: &Name, input: &Work<'_>| match &node.work {
+            Work::Step(run) => {
+                run.divides(name) || !input.is_named_by_key() || matches!(input, Work::Gather)
+            }
+            Work::Gather => true,
+            _ => false,
+        };
+        let named = node.named.iter().filter(|(name, id)| decides(name, &self.nodes[**id].work));
+        named.map(|(_, id)| *id).collect()
     }
-    Ok(steps)
+
+    /// `None` while a result that decides it is unknown.
+    pub fn key(&self, id: NodeId, store: &Store, results: &Results) -> Result<Option<Digest>, Error> {
+        let node = &self.nodes[id];
+        Ok(match &node.work {
+            Work::Fetch(pin) => Some(pin.download_key()),
+            Work::Unpack(pin) => Some(pin.package_key()),
+            Work::Source(source) => Some(source.key()?),
+            Work::Step(run) => self.step_key(node, run, store, results)?,
+            Work::Gather => node.trees(results).map(|parts| Digest::of_work("parts", &parts)),
+            Work::Pack(target) => Some(provenance::result_key(target)),
+            Work::Open(target) => Some(target.tree_key()),
+        })
+    }
+
+    fn step_key(
+        &self,
+        node: &Node<'_>,
+        run: &Run<'_>,
+        store: &Store,
+        results: &Results,
+    ) -> Result<Option<Digest>, Error> {
+        let mut names = BTreeMap::new();
+        for (name, &input) in &node.named {
+            let digest = if run.divides(name) {
+                let Some(tree) = results[input].filter(|tree| store.has_tree(*tree)) else {
+                    return Ok(None);
+                };
+                Some(run.share_of(name, store.folder(tree)?.tree)?.digest())
+            } else if self.nodes[input].work.is_named_by_key() {
+                self.key(input, store, results)?
+            } else {
+                results[input]
+            };
+            let Some(digest) = digest else { return Ok(None) };
+            names.insert(name.clone(), digest);
+        }
+        Ok(Some(Action::new(run, &names).key()))
+    }
+
+    /// Works out every key that it can, asking `find` for the results that they follow from.
+    pub fn survey(
+        &self,
+        store: &Store,
+        mut find: impl FnMut(NodeId, Digest) -> Result<Option<Digest>, Error>,
+    ) -> Result<Vec<Surveyed>, Error> {
+        let mut decides = vec![false; self.nodes.len()];
+        (0..self.nodes.len()).flat_map(|id| self.deciding(id)).for_each(|id| decides[id] = true);
+        let (mut keys, mut trees) = (Vec::new(), Vec::new());
+        for (id, node) in self.nodes.iter().enumerate() {
+            let key = self.key(id, store, &trees)?;
+            let asked = key.filter(|_| decides[id] || node.work.is_shared());
+            trees.push(asked.map(|key| find(id, key)).transpose()?.flatten());
+            keys.push(key);
+        }
+        Ok(keys.into_iter().zip(trees).map(|(key, tree)| Surveyed { key, tree }).collect())
+    }
+}
+
+impl Node<'_> {
+    /// The results of its named inputs, if all are known.
+    pub fn trees(&self, results: &Results) -> Option<BTreeMap<Name, Digest>> {
+        self.named.iter().map(|(name, id)| Some((name.clone(), results[*id]?))).collect()
+    }
+}
+
+/// A run of a step, as far as the store knows it.
+pub struct StoredRun<'a> {
+    pub run: Run<'a>,
+    pub key: Option<Digest>,
+    pub tree: Option<Digest>,
 }
 
 impl Builder<'_> {
-    /// The survey that the store's results alone allow.
-    pub(super) fn stored_steps(&self, target: &Target<'_>) -> Result<Vec<Surveyed>, Error> {
-        let store = self.store();
-        survey(
-            target.pinned,
-            &target.needed,
-            |source| Ok(store.result(source.key()?)),
-            |_, key| Ok(store.result(key)),
-        )
+    /// The target's own runs, each after those that it takes input from.
+    pub(super) fn stored_runs<'t>(&self, target: &Target<'t>) -> Result<Vec<StoredRun<'t>>, Error> {
+        let (graph, store) = (Graph::of(target)?.0, self.store());
+        let surveyed = graph.survey(store, |_, key| Ok(store.result(key)))?;
+        let runs = graph.runs().map(|(id, run)| {
+            let Surveyed { key, tree } = surveyed[id];
+            StoredRun { run: run.clone(), key, tree }
+        });
+        Ok(runs.collect())
     }
 }

@@ -8,6 +8,7 @@ use crate::lock::{LOCKFILE, PLATFORM, Pinned};
 use crate::recipe::{Canonical, Name, Output};
 use crate::store::{Digest, EPOCH, RelativePath};
 
+#[derive(Clone)]
 pub struct Target<'a> {
     pub pinned: Pinned<'a>,
     pub output: Name,

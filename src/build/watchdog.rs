@@ -19,7 +19,7 @@ const SOURCE_EXTENSIONS: [&str; 9] = ["c", "cc", "cpp", "cxx", "cu", "f", "f90",
 const TAIL_LINES: usize = 25;
 const TAIL_BYTES: usize = 8192;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     pub silence: Option<Duration>,
     pub compile: Option<Duration>,
@@ -88,12 +88,14 @@ impl fmt::Display for Ending {
     }
 }
 
-/// When this returns, no process of the sandbox is left.
+/// When this returns, no process of the sandbox is left. `attend` is called at least twice a
+/// second, and its error stops the sandbox.
 pub fn supervise(
     mut command: Command,
     log: &Path,
     limits: Limits,
     task: &Task,
+    mut attend: impl FnMut() -> io::Result<()>,
 ) -> io::Result<Outcome> {
     let mut log = fs_err::File::create(log)?;
     let system = System::new().map_err(io::Error::other)?;
@@ -112,6 +114,9 @@ pub fn supervise(
 
     let mut watch = Watch::new(Pid::from_u32(child.id()), limits, system);
     let stopped = loop {
+        if let Err(error) = attend() {
+            break Some(Err(error));
+        }
         match output.recv_timeout(LOOK_INTERVAL) {
             Ok(bytes) => {
                 if let Err(error) = log.write_all(&bytes) {

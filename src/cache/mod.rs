@@ -45,6 +45,10 @@ impl Caches {
         Self { members, trusted, faults: Mutex::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
     /// For `--require-cache`, after a lookup that gave nothing.
     pub fn missed(&self, what: String) -> Error {
         let faults = locked(&self.faults).join("; ");

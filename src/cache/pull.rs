@@ -42,7 +42,7 @@ impl Caches {
         self.first(what, |cache| {
             let Some(entry) = cache.entry(key, &self.trusted)? else { return Ok(None) };
             let packed = cache.receive(store, what, entry.blob, &RelativePath::fixed(BLOB))?;
-            let writer = unpack(store, &packed)?;
+            let writer = store.decompress(&packed.folder().root.join(BLOB))?;
             let (expected, found) = (entry.result(), writer.folder().tree.digest());
             if found == expected {
                 Ok(Some(writer))
@@ -80,12 +80,6 @@ impl Caches {
         }
         Ok(None)
     }
-}
-
-fn unpack(store: &Store, packed: &TreeWriter) -> Result<TreeWriter, store::Error> {
-    let mut writer = store.writer()?;
-    writer.unpack_tar(zstd::Decoder::new(fs_err::File::open(packed.folder().root.join(BLOB))?)?)?;
-    Ok(writer)
 }
 
 impl Mirror for Caches {

@@ -1,7 +1,6 @@
 //! Puts things into caches: the blob, then the signature, then the entry that makes them count.
 //! So a push that is killed, or races another, leaves nothing that a reader would stumble over.
 
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -12,7 +11,7 @@ use super::entry::describe_input;
 use super::{Access, Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey, locked};
 use crate::fetch::Pin;
 use crate::progress;
-use crate::store::{self, Area, Digest, Hashing, IfPresent, Scratch, Store, TarWriter, Tree};
+use crate::store::{self, Area, Digest, IfPresent, Scratch, Store, Tree};
 
 /// What a key gave.
 #[derive(Clone, Copy)]
@@ -259,11 +258,6 @@ fn pack(store: &Store, tree: Digest, scratch: &Scratch) -> Result<(PathBuf, Blob
         return Err(store::Error::Damaged(store.path(Area::Trees, tree)));
     }
     let path = scratch.path().join("tree.tar.zst");
-    let file = Hashing::new(BufWriter::new(fs_err::File::create(&path)?));
-    let mut tar = TarWriter::new(zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?);
-    tar.append_folder(&folder)?;
-    let mut file = tar.finish()?.finish()?;
-    std::io::Write::flush(&mut file)?;
-    let (digest, size) = file.finish();
+    let (digest, size) = folder.compress_to(&path)?;
     Ok((path, Blob { digest, size }))
 }

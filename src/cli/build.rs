@@ -9,10 +9,10 @@ use super::Context;
 use super::caches::{Push, Trusted};
 use super::deliver::deliver;
 use super::diff::Compared;
-use super::report::{Outcome, Report, Usage, size};
+use super::report::{Outcome, Report, Usage, file_error, size};
 use super::selection::Selection;
 use crate::artifact::{self, Artifact};
-use crate::build::{Builder, Built, Cause, Origin};
+use crate::build::{Builder, Built, Cause, Origin, Timeline};
 use crate::cache::{Blob, Pushed, SecretKey};
 use crate::progress;
 use crate::store::Digest;
@@ -30,6 +30,10 @@ pub struct Arguments {
     /// reverse, and fail if the bytes differ
     #[arg(long)]
     rebuild: bool,
+
+    /// Write when each node ran to this file, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 
     #[command(flatten)]
     caches: Trusted,
@@ -72,15 +76,18 @@ impl Arguments {
         if self.sign.is_some() && !self.push.push && self.out.is_none() {
             return Err(Usage::new("--sign has nothing to sign", "add --push or --out").into());
         }
+        self.trace.as_deref().map(Timeline::require_room).transpose()?;
         let signer = self.sign.as_deref().map(SecretKey::load).transpose()?;
         let caches = self.caches.open(context, signer.as_ref())?;
         let pushing = self.push.publisher(&caches)?.zip(signer.as_ref());
         let store = context.store()?;
-        let builder = context.builder(&store).with_caches(&caches);
+        let builder = self.caches.builder(context, &store, &caches)?;
 
         // A rebuild can confirm only what this release builds.
         let obtain = if self.rebuild { Builder::obtain_exactly } else { Builder::obtain };
-        let mut artifact = obtain(&builder, &target, !self.require_cache).inspect_err(|_| {
+        let obtained = obtain(&builder, &target, !self.require_cache);
+        let traced = self.trace.as_deref().map(|file| builder.take_timeline().write(file));
+        let mut artifact = obtained.inspect_err(|_| {
             // The steps that did finish spare the next attempt their time.
             if let Some((publisher, signer)) = &pushing
                 && let Err(error) = builder.push_steps(&target, publisher, signer)
@@ -88,6 +95,7 @@ impl Arguments {
                 progress::warn(error);
             }
         })?;
+        traced.transpose().map_err(file_error)?;
         let verb = if artifact.from == Origin::Build { "Built" } else { "Fresh" };
         progress::say(
             verb,

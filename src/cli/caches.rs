@@ -1,7 +1,10 @@
-//! The arguments that name shared caches, whom to trust, and whether to push.
+//! The arguments that name shared caches and a build farm, whom to trust, and whether to push.
 
 use super::Context;
+use crate::build::Builder;
 use crate::cache::{Address, Caches, Error, Publisher, SecretKey, TrustedKey};
+use crate::remote::{self, Remote};
+use crate::store::Store;
 
 #[derive(clap::Args)]
 pub struct Addresses {
@@ -33,9 +36,25 @@ pub struct Trusted {
     /// Use the cache entries that this key signed: a public key, or its file
     #[arg(long, value_name = "PUBKEY", env = "BUNDLE_TRUST", hide_env_values = true)]
     pub trust: Vec<String>,
+
+    /// Run steps on your own Remote Execution server: unix:PATH, or a grpc:// or grpcs:// address
+    #[arg(long, value_name = "URL", env = "BUNDLE_REMOTE", hide_env_values = true)]
+    remote: Option<String>,
 }
 
 impl Trusted {
+    /// One that uses the caches and the server that were named.
+    pub fn builder<'a>(
+        &self,
+        context: &Context,
+        store: &'a Store,
+        caches: &'a Caches,
+    ) -> Result<Builder<'a>, remote::Error> {
+        let address = self.remote.as_deref().filter(|text| !text.trim().is_empty());
+        let remote = address.map(|text| Remote::new(text, context.offline)).transpose()?;
+        Ok(context.builder(store).with_caches(caches).with_remote(remote))
+    }
+
     /// Whoever signs trusts their own key.
     pub fn open(&self, context: &Context, signer: Option<&SecretKey>) -> Result<Caches, Error> {
         let own = signer.map(|signer| Ok(signer.public.clone()));

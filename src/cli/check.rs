@@ -64,7 +64,7 @@ impl Arguments {
         // A slip in the family's name must not cost the driver's download.
         self.device.setup(&selected.recipe)?;
         let (store, caches) = (context.store()?, self.caches.open(context, None)?);
-        let builder = context.builder(&store).with_caches(&caches);
+        let builder = self.caches.builder(context, &store, &caches)?;
         let Testbed { root, facts } =
             Testbed::prepare(self.device.device, &builder.fetcher, &self.driver)?;
         context.finish(&Checked { report: builder.check(&target, &self.device, &root)?, facts })

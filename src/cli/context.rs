@@ -19,7 +19,7 @@ pub struct Context {
     #[arg(long, global = true, env = "BUNDLE_STORE", hide_env_values = true, value_name = "DIR")]
     store: Option<PathBuf>,
 
-    /// The most compiles to run at once, by default one a core; never changes the bytes
+    /// The most jobs to run at once, by default one a core; never changes the bytes
     #[arg(
         long,
         short,

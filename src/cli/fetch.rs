@@ -64,7 +64,7 @@ impl Arguments {
             output.as_ref().map(|target| &target.output),
             &sources,
         )?;
-        let trees = builder.fetcher.sources(&sources)?;
+        let trees = builder.fetch(&selected.recipe, &sources)?;
         let (recipe, lockfile) = bubblewrap::fallback()?;
         let mut sandbox = Pinned { recipe: &recipe, lockfile: &lockfile }.all_sources()?;
         let definition = &selected.recipe.definition;

@@ -31,6 +31,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::Context;
 
+use crate::build::worker;
+
 /// Build relocatable archives of native software, the same bytes on every machine
 #[derive(Parser)]
 #[command(name = "bundle", version, max_term_width = 100)]
@@ -123,6 +125,9 @@ impl Command {
 #[must_use]
 pub fn run() -> ExitCode {
     crate::name_service::use_only_built_in_sources();
+    if std::env::args_os().nth(1).is_some_and(|word| word == worker::ARGUMENT) {
+        return worker::serve();
+    }
     let matches = Cli::command().try_get_matches();
     let matches = matches.unwrap_or_else(|error| report::exit_with_usage(&error));
     let Cli { command, context } =

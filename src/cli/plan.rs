@@ -8,7 +8,9 @@ use super::Context;
 use super::caches::Trusted;
 use super::report::{Outcome, Report, size};
 use super::selection::Selection;
-use crate::build::{Origin, Plan, StepPlan};
+use crate::build::{CriticalPath, Origin, Plan, StepPlan};
+use crate::progress::roughly;
+use crate::recipe::list;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,13 +64,27 @@ impl fmt::Display for Plans {
             for (name, from) in &plan.recipes {
                 writeln!(f, "  recipe    {name}: {}", describe(*from))?;
             }
-            for StepPlan { name, key, from } in &plan.steps {
+            let mut above = None;
+            for StepPlan { name, key, from, after, seconds } in &plan.steps {
                 let unless = if key.is_none() {
                     ", unless its inputs turn out to have a result"
                 } else {
                     ""
                 };
-                writeln!(f, "  step      {name}: {}{unless}", describe(*from))?;
+                write!(f, "  step      {name}: {}{unless}", describe(*from))?;
+                if let Some(seconds) = seconds.filter(|_| *from == Origin::Build) {
+                    write!(f, "; about {}", roughly(seconds))?;
+                }
+                // The parts of a step have the same inputs.
+                let is_new = above.replace(after) != Some(after);
+                writeln!(f, "; after {}", if is_new { list(after) } else { "the same".to_owned() })?;
+            }
+            if let Some(CriticalPath { nodes, seconds, total_seconds }) = &plan.critical_path {
+                write!(f, "  critical  {}", nodes.join(" > "))?;
+                if let Some((path, all)) = seconds.zip(*total_seconds) {
+                    write!(f, ": about {}, of {} in all", roughly(path), roughly(all))?;
+                }
+                writeln!(f)?;
             }
             if plan.download > 0 {
                 writeln!(f, "  download  {}", size(plan.download))?;

@@ -15,7 +15,7 @@ pub struct Arguments {
     /// By default, that of the newest failure
     recipe: Option<String>,
 
-    /// Any step, failed or not; by default the newest failure
+    /// Any step or STEP.PART, failed or not; by default the newest failure
     #[arg(long, value_name = "NAME")]
     step: Option<Name>,
 
@@ -52,6 +52,9 @@ impl Arguments {
             (_, Some(failure)) => return self.enter_failure(context, &builder, failure),
             (Err(error), None) => return Err(error),
         };
+        if let Some(failure) = latest.as_ref().filter(|_| has_parts(&selected, step)) {
+            return self.enter_failure(context, &builder, failure);
+        }
         require_step(&selected, step)?;
         if let Some(failure) = &latest {
             if let Some(current) = current_failure(&builder, &selected, step, failure)? {
@@ -118,14 +121,19 @@ impl Arguments {
     }
 }
 
+fn has_parts(selected: &Selected, step: &Name) -> bool {
+    selected.recipe.definition.step.get(step).is_some_and(|step| !step.parts.is_empty())
+}
+
 fn require_step(selected: &Selected, step: &Name) -> Result<(), Usage> {
     let recipe = &selected.recipe;
-    if recipe.definition.step.contains_key(step) {
+    let runs: Vec<Name> = recipe.run_names().map(|(run, _)| run).collect();
+    if runs.contains(step) {
         return Ok(());
     }
     Err(Usage::new(
         format!("{} has no step `{step}`", recipe.place),
-        format!("its steps are: {}", list(recipe.definition.step.keys())),
+        format!("its steps are: {}", list(&runs)),
     ))
 }
 

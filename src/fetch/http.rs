@@ -7,6 +7,7 @@ use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE}
 use url::Url;
 
 use super::Error;
+use crate::halt::Halt;
 use crate::http::{Attempts, Request, Response, passing, redact};
 use crate::progress;
 use crate::store::{BUFFER_SIZE, Digest, Hashing};
@@ -16,6 +17,8 @@ const MAX_PAGE_BYTES: u64 = 256 << 20;
 
 pub struct Http {
     pub(super) offline: bool,
+    /// Ends a download, which keeps its part.
+    pub halt: Halt,
 }
 
 pub struct Arrived {
@@ -55,7 +58,7 @@ impl<E: Into<Error>> From<E> for Failure {
 
 impl Http {
     pub fn new(offline: bool) -> Self {
-        Self { offline }
+        Self { offline, halt: Halt::default() }
     }
 
     pub fn require_network(&self, what: &str) -> Result<(), Error> {
@@ -112,6 +115,7 @@ impl Http {
             }
             bar.set_length(size.or(body.edition.size).unwrap_or_default());
             while hashing.size() <= limit {
+                self.halt.check()?;
                 let count = body.reader.read(&mut buffer).map_err(Failure::Transfer)?;
                 if count == 0 {
                     let expected = body.edition.size.or(size.filter(|_| !body.shows_cuts));

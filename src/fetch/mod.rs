@@ -41,9 +41,9 @@ use crate::progress;
 use crate::recipe::Kind;
 use crate::store::{self, Area, Digest, Store, TreeWriter, remove_all};
 
-const PARALLEL_DOWNLOADS: usize = 8;
+pub const PARALLEL_DOWNLOADS: usize = 8;
 /// Each may hold a zstd window of up to 128 MiB.
-const PARALLEL_UNPACKS: usize = 3;
+pub const PARALLEL_UNPACKS: usize = 3;
 
 pub struct Fetcher<'a> {
     pub store: &'a Store,
@@ -175,7 +175,7 @@ impl<'a> Fetcher<'a> {
         Ok(self.store.keep_download(verified, pin.download_key(), pin.digest)?)
     }
 
-    fn unpack(&self, pin: &Pin) -> Result<Digest, Error> {
+    pub fn unpack(&self, pin: &Pin) -> Result<Digest, Error> {
         self.store.memoize(pin.package_key(), || {
             let download = self.download(pin)?;
             let mut writer = self.store.writer()?;

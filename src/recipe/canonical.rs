@@ -9,7 +9,7 @@ use super::values::{Located, Name};
 use super::{Error, RECIPE_FILE, RECIPES_FOLDER, Recipe};
 use crate::store::RelativePath;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Canonical {
     /// The recipe, its scripts and its patches.
     pub texts: BTreeMap<RelativePath, String>,

@@ -9,6 +9,7 @@ mod implied;
 mod model;
 mod nested;
 mod options;
+mod parts;
 mod patch;
 mod place;
 mod replacement;
@@ -28,10 +29,11 @@ pub use canonical::Canonical;
 pub use check::{Check, Device, DeviceSetup};
 pub use error::{Error, list};
 pub use family::{Family, Unread};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobMatcher};
 pub use model::{Definition, Output, Step};
 pub use nested::Nested;
 pub use options::Choices;
+pub use parts::Run;
 pub use patch::Patch;
 pub use place::{Place, RECIPE_FILE, RECIPES_FOLDER, read_text};
 pub use replacement::Replacement;
@@ -73,6 +75,7 @@ impl Recipe {
         let documents = Arc::clone(&family.documents);
         let standard = standard::expand(&mut definition, &documents)?;
         validate::validate(&definition, &documents)?;
+        parts::validate(&definition, &documents)?;
         let scripts = definition.step.values().map(|step| step.script.clone());
         let mut texts = BTreeMap::new();
         let patches = definition.source.values().flat_map(Source::patch_files);
@@ -176,7 +179,7 @@ impl Recipe {
     /// The steps among `names`, in an order in which they can run.
     pub fn steps_among<'a>(
         &'a self,
-        names: &'a BTreeSet<Name>,
+        names: &BTreeSet<Name>,
     ) -> impl Iterator<Item = (&'a Name, &'a Step)> {
         self.step_order
             .iter()
@@ -242,8 +245,12 @@ impl Recipe {
 
     /// Compiles a pattern in which `*` stays within one folder and `**` does not.
     pub fn glob(&self, pattern: &str, span: &Range<usize>) -> Result<GlobMatcher, Error> {
+        Ok(self.pattern(pattern, span)?.compile_matcher())
+    }
+
+    fn pattern(&self, pattern: &str, span: &Range<usize>) -> Result<Glob, Error> {
         let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-        Ok(glob.map_err(|error| self.error(span, error.to_string()))?.compile_matcher())
+        glob.map_err(|error| self.error(span, error.to_string()))
     }
 
     /// An error that underlines a value of this recipe.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Device, DeviceSetup};
 use super::options::RecipeOption;
+use super::parts::Part;
 use super::source::Source;
 use super::values::{Destination, InputPath, Located, Name, OneOrMany, Variables, is_default};
 use crate::closure::{Soname, Version};
@@ -57,6 +58,12 @@ pub struct Step {
     pub script: Located<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub vars: Variables,
+    /// Runs the script once for each, with one job. Each is cached and scheduled alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    /// Sets `MAKEFLAGS`, so that a make or ninja without `-j` takes the jobs that other steps free.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub jobserver: bool,
     /// Caps `$JOBS` by the memory that is available, as in "3GB".
     #[serde(skip_serializing)]
     #[schemars(with = "Option<String>")]

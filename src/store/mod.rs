@@ -4,6 +4,7 @@
 mod budget;
 mod checked;
 mod cleanup;
+mod compressed;
 mod digest;
 mod epoch;
 mod error;
@@ -32,6 +33,7 @@ use std::time::SystemTime;
 
 pub use budget::Budget;
 pub use checked::{Changed, Checked};
+pub use cleanup::Cleanup;
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
 pub use epoch::EPOCH;
 pub use error::Error;
@@ -105,7 +107,7 @@ impl Area {
 
 pub struct Store {
     root: PathBuf,
-    _hand_over: Option<cleanup::Cleanup>,
+    _hand_over: Option<Cleanup>,
     /// Every user of the store shares a lock on its folder; whoever deletes takes it alone.
     in_use: fs_err::File,
 }
@@ -213,17 +215,27 @@ impl Store {
         key: Digest,
         make: impl FnOnce() -> Result<TreeWriter, E>,
     ) -> Result<Digest, E> {
+        Ok(self.memoize_if_any(key, || make().map(Some))?.expect("`make` gave a tree"))
+    }
+
+    /// Like [`Self::memoize`], for a `make` that may have nothing to give.
+    pub fn memoize_if_any<E: From<Error>>(
+        &self,
+        key: Digest,
+        make: impl FnOnce() -> Result<Option<TreeWriter>, E>,
+    ) -> Result<Option<Digest>, E> {
         if let Some(tree) = self.result(key) {
-            return Ok(tree);
+            return Ok(Some(tree));
         }
         let _lock = self.lock(key).map_err(Error::from)?;
         if let Some(tree) = self.result(key) {
-            return Ok(tree);
+            return Ok(Some(tree));
         }
-        let tree = self.commit(make()?)?;
+        let Some(writer) = make()? else { return Ok(None) };
+        let tree = self.commit(writer)?;
         self.write_record(&self.path(Area::Results, key), tree.to_string().as_bytes())
             .map_err(Error::from)?;
-        Ok(tree)
+        Ok(Some(tree))
     }
 
     /// Makes the writer's tree read-only and moves it to its place.
@@ -242,13 +254,11 @@ impl Store {
         Ok(digest)
     }
 
-    /// Takes in a tree of another store on the same file system.
+    /// Takes in a tree whose files are in a store on the same file system.
     pub fn share(&self, other: &Folder) -> Result<(), Error> {
         if !self.has_tree(other.tree.digest()) {
             let mut writer = self.writer()?;
-            for (path, entry) in &other.tree.entries {
-                writer.add_stored(path, &other.root.join(path), entry)?;
-            }
+            writer.add_folder(&RelativePath::root(), other)?;
             self.commit(writer)?;
         }
         Ok(())

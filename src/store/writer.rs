@@ -116,6 +116,13 @@ impl TreeWriter {
         }
     }
 
+    /// Adds a whole tree of the store at `place`.
+    pub fn add_folder(&mut self, place: &RelativePath, folder: &Folder) -> Result<(), Error> {
+        self.add_directory(place)?;
+        let mut entries = folder.tree.entries.iter();
+        entries.try_for_each(|(path, entry)| self.add_stored(&place.join(path), &folder.root.join(path), entry))
+    }
+
     /// Copies a tree from outside the store, where a link would let a later edit reach it.
     pub fn copy_tree<R: Read>(
         &mut self,

@@ -1,11 +1,10 @@
-# Builds upstream's ggml-sycl folder alone, against a libggml-base that already exists.
+# Describes how to build upstream's ggml-sycl folder alone, against a given libggml-base.
 cmake_minimum_required(VERSION 3.22)
 project(ggml-sycl LANGUAGES CXX)
 
 set(GGML_DIR "" CACHE PATH "ggml's include/ and src/, with the backend in src/ggml-sycl")
 set(GGML_BASE_LIBRARY "" CACHE FILEPATH "The libggml-base that will load the backend")
 set(PINNED_LIBRARIES "" CACHE STRING "Libraries that others load, for the backend to load first")
-option(UNITY "Compile the backend as a few large units" ON)
 
 # The backend's options are declared at ggml's top level, and differ by release.
 file(STRINGS ${GGML_DIR}/CMakeLists.txt declarations REGEX "^option\\(GGML_SYCL_.*\\)$")
@@ -41,22 +40,20 @@ set_target_properties(MKL::MKL_SYCL::BLAS PROPERTIES INTERFACE_LINK_LIBRARIES "$
 
 target_link_libraries(ggml-sycl PRIVATE ${PINNED_LIBRARIES})
 
-if(UNITY)
-    include(unity.cmake)
-endif()
-
 set_target_properties(ggml-sycl PROPERTIES
     SKIP_BUILD_RPATH ON
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_INSTALL_PREFIX}/lib)
 
 # Kernels keep upstream's -O3. The host code only queues them, and is slow to optimise.
-target_compile_options(ggml-sycl PRIVATE -fno-sycl-rdc "SHELL:-Xarch_host -O1" -Wno-deprecated-declarations)
+target_compile_options(ggml-sycl PRIVATE -fno-sycl-rdc "SHELL:-Xarch_host -O1" -Wno-deprecated-declarations
+    "SHELL:-include no-host-kernels.hpp"
+    # In a unit of many files, one's macro must not silently replace another's.
+    -Werror=macro-redefined)
 target_link_options(ggml-sycl PRIVATE
     # The driver then compiles only the kernels that a model uses, not a whole unit.
     -fsycl-device-code-split=per_kernel
-    # Splitting takes time by the square of the kernels linked, so link each unit's apart.
+    # No kernel calls into another unit.
     -fno-sycl-rdc
-    -fsycl-max-parallel-link-jobs=$ENV{JOBS}
     # DT_RPATH is inherited, so Intel's libraries find each other unedited.
     LINKER:--disable-new-dtags "LINKER:-rpath,$ORIGIN/lib:$ORIGIN/.."
     # oneMKL's libraries do not name each other, and rely on us to load them all.

@@ -6,11 +6,29 @@ export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS="-B/
 # Some commits run a helper that they have just compiled, which then needs the toolchain's libstdc++.
 export LD_LIBRARY_PATH=/env/lib
 
+# Arguments, chat templates and HTTP are slow to optimise, and no token waits for them.
+cat >lighter.cmake <<'EOF'
+function(lighten)
+    foreach(target cpp-httplib llama-common server-context llama-server-impl llama-cli-impl llama-bench-impl)
+        if(TARGET ${target} AND CMAKE_CXX_FLAGS_RELEASE)
+            target_compile_options(${target} PRIVATE -O1)
+        endif()
+    endforeach()
+    if(TARGET llama-common)
+        file(GLOB per_token common/sampling.cpp common/speculative.cpp common/ngram*.cpp)
+        set_source_files_properties(${per_token} TARGET_DIRECTORY llama-common
+            PROPERTIES COMPILE_FLAGS "${CMAKE_CXX_FLAGS_RELEASE}")
+    endif()
+endfunction()
+cmake_language(DEFER CALL lighten)
+EOF
+
 # ggml has its own thread pool, which spares shipping libgomp. The web page is a download.
 cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \
     -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
     -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' \
+    -DCMAKE_PROJECT_llama.cpp_INCLUDE=/build/lighter.cmake \
     -DBUILD_SHARED_LIBS=ON \
     -DGGML_BACKEND_DL=ON \
     -DGGML_CPU_ALL_VARIANTS="${CPU_VARIANTS-OFF}" \
@@ -23,7 +41,15 @@ cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \
     -DLLAMA_CURL=OFF \
     -DLLAMA_OPENSSL=OFF \
     ${CMAKE_OPTIONS-}
-ninja -C build -j "$JOBS" $TARGETS
+# With no -j, ninja takes its jobs from the step's jobserver.
+ninja -C build $TARGETS
+
+echo "Seconds of compiling for each target:"
+declare -A spent=()
+while read -r start end _ file _; do
+    if [[ $file =~ ([^/]+)\.dir/ ]]; then spent[${BASH_REMATCH[1]}]=$((${spent[${BASH_REMATCH[1]}]-0} + end - start)); fi
+done <build/.ninja_log
+for target in "${!spent[@]}"; do echo "$((${spent[$target]} / 1000)) $target"; done | sort -rn
 
 mkdir /out/bin /out/lib
 for file in build/bin/*; do

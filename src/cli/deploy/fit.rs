@@ -59,10 +59,10 @@ impl Selection {
 
 /// From the store, a trusted cache or a build.
 pub fn build(context: &Context, caches: &Trusted, selected: &Selected) -> miette::Result<PathBuf> {
-    let (target, caches, store) =
+    let (target, opened, store) =
         (selected.target()?, caches.open(context, None)?, context.store()?);
-    let builder = context.builder(&store).with_caches(&caches);
-    if builder.plan(&target)?.steps.iter().any(|step| step.from == Origin::Build) {
+    let builder = caches.builder(context, &store, &opened)?;
+    if !builder.is_remote() && builder.plan(&target)?.steps.iter().any(|step| step.from == Origin::Build) {
         // Before the gigabytes are downloaded.
         bubblewrap::locate(&builder.fetcher)?;
     }

@@ -114,7 +114,7 @@ impl Arguments {
             require_replaceable(path, image::Image::wrote)?;
         }
         let (store, caches) = (context.store()?, self.caches.open(context, None)?);
-        let builder = context.builder(&store).with_caches(&caches);
+        let builder = self.caches.builder(context, &store, &caches)?;
         let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
         let artifact = Artifact::open(&obtain(&mut self.selection, output, context, &builder)?)?;
         let name = self.name(&artifact)?;

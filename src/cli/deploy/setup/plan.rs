@@ -105,8 +105,9 @@ impl Arguments {
         let release = selected.recipe.definition.version.to_string();
         let brings_ollama = target.output.as_str() == WHOLE;
         let store = context.store()?;
-        let plan = context.builder(&store).with_caches(&caches).plan(&target)?;
-        if plan.from == Origin::Build {
+        let builder = self.caches.builder(context, &store, &caches)?;
+        let plan = builder.plan(&target)?;
+        if plan.from == Origin::Build && !builder.is_remote() {
             lacks.extend(lacking_sandbox(&store));
         }
         let from = From::Recipe(plan.from);

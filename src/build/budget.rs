@@ -1,0 +1,193 @@
+//! The jobs and the memory that running nodes share.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::fetch::{PARALLEL_DOWNLOADS, PARALLEL_UNPACKS};
+
+/// Each waits on a thread of its own. The server decides how many of them run.
+const REMOTE_STEPS: usize = 128;
+
+/// What a node waits for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Network,
+    Remote,
+    /// Moving files about, which takes one job for a few seconds.
+    Chore,
+    Compute,
+}
+
+/// What a node of [`Lane::Compute`] can use.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct Appetite {
+    pub is_single: bool,
+    /// It can take more jobs while it runs.
+    pub grows: bool,
+    pub memory_per_job: u64,
+}
+
+/// The jobs that a running node has been given, which only ever rise.
+#[derive(Clone, Default)]
+pub struct Allowance(Arc<AtomicUsize>);
+
+impl Allowance {
+    pub fn jobs(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+pub struct Grant {
+    lane: Lane,
+    appetite: Appetite,
+    pub allowance: Allowance,
+}
+
+#[derive(Default)]
+pub struct Budget {
+    jobs: usize,
+    /// What was free when the first step asked.
+    memory: OnceCell<u64>,
+    transfers: usize,
+    remote_steps: usize,
+    chores: usize,
+    busy_jobs: usize,
+    reserved_memory: u64,
+}
+
+impl Budget {
+    pub fn new(jobs: usize) -> Self {
+        Self { jobs, ..Self::default() }
+    }
+
+    /// `rivals` counts the nodes that will want jobs before this one ends, itself included.
+    pub fn take(
+        &mut self,
+        lane: Lane,
+        appetite: Appetite,
+        rivals: impl FnOnce() -> usize,
+    ) -> Option<Grant> {
+        let grant = Grant { lane, appetite, allowance: Allowance::default() };
+        match lane {
+            Lane::Network if self.transfers < PARALLEL_DOWNLOADS => self.transfers += 1,
+            Lane::Remote if self.remote_steps < REMOTE_STEPS => self.remote_steps += 1,
+            Lane::Chore if self.chores < PARALLEL_UNPACKS && self.idle_jobs() > 0 => self.chores += 1,
+            Lane::Compute if self.idle_jobs() > 0 => {
+                // The share lasts as long as the step, so it counts the jobs that chores will return.
+                let free = self.jobs - self.busy_jobs;
+                let share = if appetite.is_single { 1 } else { free.div_ceil(rivals().max(1)) };
+                // A step that is too large for the machine still gets its try, alone.
+                let least = usize::from(self.reserved_memory == 0);
+                let jobs = share.min(self.fitting(appetite)).max(least);
+                self.add(&grant, jobs);
+                return (jobs > 0).then_some(grant);
+            }
+            _ => return None,
+        }
+        Some(grant)
+    }
+
+    /// What a step gets when nothing else runs.
+    pub fn alone(mut self, appetite: Appetite) -> Allowance {
+        self.take(Lane::Compute, appetite, || 1).expect("the budget is untouched").allowance
+    }
+
+    /// Hands a running step the jobs that nothing else is waiting for.
+    pub fn top_up(&mut self, grant: &Grant) {
+        if grant.lane == Lane::Compute && grant.appetite.grows {
+            self.add(grant, self.idle_jobs().min(self.fitting(grant.appetite)));
+        }
+    }
+
+    pub fn give_back(&mut self, grant: &Grant) {
+        match grant.lane {
+            Lane::Network => self.transfers -= 1,
+            Lane::Remote => self.remote_steps -= 1,
+            Lane::Chore => self.chores -= 1,
+            Lane::Compute => {
+                let jobs = grant.allowance.jobs();
+                self.busy_jobs -= jobs;
+                self.reserved_memory -= grant.appetite.memory_per_job * jobs as u64;
+            }
+        }
+    }
+
+    fn add(&mut self, grant: &Grant, jobs: usize) {
+        grant.allowance.0.fetch_add(jobs, Ordering::Relaxed);
+        self.busy_jobs += jobs;
+        self.reserved_memory += grant.appetite.memory_per_job * jobs as u64;
+    }
+
+    fn idle_jobs(&self) -> usize {
+        self.jobs.saturating_sub(self.busy_jobs + self.chores)
+    }
+
+    /// How many more jobs of that size the memory can feed.
+    fn fitting(&self, appetite: Appetite) -> usize {
+        if appetite.memory_per_job == 0 {
+            return usize::MAX;
+        }
+        let free = self.memory.get_or_init(free_memory).saturating_sub(self.reserved_memory);
+        usize::try_from(free / appetite.memory_per_job).unwrap_or(usize::MAX)
+    }
+}
+
+fn free_memory() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return 0 };
+    system.refresh_memory();
+    let container = system.cgroup_limits();
+    let container = container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    system.available_memory().min(container)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn budget(jobs: usize, memory: u64) -> Budget {
+        Budget { memory: memory.into(), ..Budget::new(jobs) }
+    }
+
+    fn start(budget: &mut Budget, memory_per_job: u64, rivals: usize) -> Option<Grant> {
+        budget.take(Lane::Compute, Appetite { memory_per_job, grows: true, is_single: false }, || rivals)
+    }
+
+    fn jobs(grant: Option<Grant>) -> usize {
+        grant.map_or(0, |grant| grant.allowance.jobs())
+    }
+
+    #[test]
+    fn rivals_divide_the_jobs_and_none_is_given_twice() {
+        let mut budget = budget(8, 0);
+        assert_eq!([3, 2, 1, 1].map(|rivals| jobs(start(&mut budget, 0, rivals))), [3, 3, 2, 0]);
+        assert!(budget.take(Lane::Chore, Appetite::default(), || 1).is_none());
+    }
+
+    #[test]
+    fn memory_is_reserved_until_its_step_ends() {
+        let mut budget = budget(8, 10);
+        let first = start(&mut budget, 4, 1).unwrap();
+        assert_eq!((first.allowance.jobs(), jobs(start(&mut budget, 4, 1))), (2, 0));
+        budget.give_back(&first);
+        assert_eq!(jobs(start(&mut budget, 99, 1)), 1);
+    }
+
+    #[test]
+    fn a_step_grows_into_the_jobs_and_memory_that_another_returns() {
+        let mut budget = budget(8, 6);
+        let (long, short) = (start(&mut budget, 1, 2).unwrap(), start(&mut budget, 0, 1).unwrap());
+        budget.top_up(&long);
+        assert_eq!(long.allowance.jobs(), 4);
+        budget.give_back(&short);
+        budget.top_up(&long);
+        assert_eq!(long.allowance.jobs(), 6);
+    }
+
+    #[test]
+    fn unpacking_does_not_shrink_a_steps_share() {
+        let mut budget = budget(2, 0);
+        budget.take(Lane::Chore, Appetite::default(), || 1).unwrap();
+        assert_eq!(jobs(start(&mut budget, 0, 1)), 2);
+    }
+}

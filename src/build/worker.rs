@@ -1,0 +1,72 @@
+//! What `bundle` does as an action's command, on a build farm's worker. Its working folder holds
+//! the job, the sandbox and each tree, under its digest.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use miette::Diagnostic;
+use serde::{Deserialize, Serialize};
+
+use super::budget::Budget;
+use super::local::{Job, Local};
+use super::sandbox::{Bubblewrap, SYSROOT};
+use super::step::Failure;
+use super::variation::Variation;
+use super::{Error, bubblewrap};
+use crate::halt::Halt;
+use crate::progress::Task;
+use crate::store::{FIXED_TIME, Scratch};
+
+/// No part of the command line that users have: both ends are always the same build.
+pub const ARGUMENT: &str = "--as-remote-worker";
+pub const JOB: &str = "job.json";
+pub const SANDBOX: &str = "bubblewrap";
+pub const OUTPUTS: [&str; 3] = ["verdict.json", "log", "output.tar.zst"];
+
+#[derive(Serialize, Deserialize)]
+pub enum Verdict {
+    Made { inputs_were_sealed: bool },
+    Failed(Failure),
+    Unable { cause: String, remedy: Option<String> },
+}
+
+/// Only success may be kept by the server, so anything else exits with failure.
+pub fn serve() -> ExitCode {
+    let verdict = work().unwrap_or_else(|error| {
+        Verdict::Unable { cause: error.to_string(), remedy: error.help().map(|help| help.to_string()) }
+    });
+    let written = serde_json::to_vec(&verdict).map_err(io::Error::from).and_then(|text| fs_err::write(OUTPUTS[0], text));
+    match (written, verdict) {
+        (Ok(()), Verdict::Made { .. }) => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn work() -> Result<Verdict, Error> {
+    let [_, log, output] = OUTPUTS.map(Path::new);
+    let job: Job = serde_json::from_slice(&fs_err::read(JOB)?).map_err(io::Error::from)?;
+    let here = std::env::current_dir()?;
+    let env = here.join(job.action.env.hex());
+    // The worker may have no C library, and every step's environment has one.
+    let libraries = env.join(SYSROOT).join("lib64");
+    let loader = libraries.join("ld-linux-x86-64.so.2");
+    let program = here.join(SANDBOX).join(bubblewrap::PROGRAM);
+    let start = [loader, "--library-path".into(), libraries, program];
+    let bubblewrap = bubblewrap::probe(Bubblewrap(start.map(Into::into).into()))?;
+
+    let (work, variation) = (Scratch::temporary()?, Variation::default());
+    job.action.prepare(work.path(), variation)?;
+    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let allowance = Budget::new(cores).alone(job.appetite);
+    let local = Local { trees: &here, bubblewrap: &bubblewrap, variation, halt: &Halt::default() };
+    if let Some(failure) = local.run(&job, work.path(), log, &allowance, &Task::quiet("step", None))? {
+        return Ok(Verdict::Failed(failure));
+    }
+    Local::output(work.path(), Scratch::temporary()?)?.folder().compress_to(output)?;
+    let shell = fs_err::metadata(env.join("bin/bash"))?;
+    let inputs_were_sealed = (shell.mtime(), shell.mode() & 0o777) == (FIXED_TIME.cast_signed(), 0o555);
+    Ok(Verdict::Made { inputs_were_sealed })
+}

@@ -1,0 +1,142 @@
+//! Where a server is, and how it knows us.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use url::Url;
+
+use super::Error;
+use super::protocol::{Platform, Property};
+use crate::http::{root_cause, stall_limit};
+use crate::text;
+
+const TOKEN: &str = "BUNDLE_REMOTE_TOKEN";
+const CERTIFICATE: &str = "BUNDLE_REMOTE_CERT";
+const KEY: &str = "BUNDLE_REMOTE_KEY";
+const AUTHORITY: &str = "BUNDLE_REMOTE_CA";
+const FORMS: &str = "write unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT";
+/// gRPC servers hang up on a client that pings more often.
+const PING_INTERVAL: Duration = Duration::from_mins(6);
+
+pub struct Address {
+    /// Less the query, which is in `instance` and `platform`.
+    url: Url,
+    pub instance: String,
+    pub platform: Option<Platform>,
+}
+
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn misuse(problem: impl Into<String>, remedy: impl Into<String>) -> Error {
+    Error::Usage { problem: problem.into(), remedy: remedy.into() }
+}
+
+impl Address {
+    /// No error repeats the text, since a secret may have been typed into it.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let mut url = Url::parse(text.trim()).map_err(|error| misuse(error.to_string(), FORMS))?;
+        let is_valid = match url.scheme() {
+            "unix" => !url.has_host() && !url.path().is_empty(),
+            "grpc" | "grpcs" => url.has_host(),
+            _ => false,
+        };
+        if !is_valid {
+            return Err(misuse("that is no server's address", FORMS));
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(misuse("the address holds a login", format!("put the token in {TOKEN}")));
+        }
+        let mut instance = if url.has_host() { url.path().trim_matches('/') } else { "" }.to_owned();
+        let mut properties = Vec::new();
+        for (name, value) in url.query_pairs() {
+            match &*name {
+                "instance" => instance = value.into(),
+                _ => properties.push(Property { name: name.into(), value: value.into() }),
+            }
+        }
+        properties.sort();
+        url.set_query(None);
+        let platform = (!properties.is_empty()).then_some(Platform { properties });
+        Ok(Self { url, instance, platform })
+    }
+
+    pub fn is_socket(&self) -> bool {
+        self.url.scheme() == "unix"
+    }
+
+    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+        let unusable = |error: tonic::transport::Error| {
+            misuse(root_cause(&error), format!("check it, and the PEM files in {CERTIFICATE}, {KEY} and {AUTHORITY}"))
+        };
+        let place = match self.url.scheme() {
+            "unix" => format!("unix:{}", percent_encoding::percent_decode_str(self.url.path()).decode_utf8_lossy()),
+            "grpc" => format!("http://{}", self.url.authority()),
+            _ => format!("https://{}", self.url.authority()),
+        };
+        let stall_limit = stall_limit().map_err(|problem| misuse(problem, "correct it"))?;
+        let endpoint = (Endpoint::from_shared(place).map_err(unusable)?)
+            .connect_timeout(stall_limit)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(stall_limit);
+        if self.url.scheme() != "grpcs" {
+            return Ok(endpoint);
+        }
+        endpoint.tls_config(tls()?).map_err(unusable)
+    }
+
+    /// The `authorization` header.
+    pub fn login(&self) -> Result<Option<AsciiMetadataValue>, Error> {
+        let Some(token) = setting(TOKEN) else { return Ok(None) };
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        if self.url.scheme() == "grpc" && !is_local {
+            return Err(misuse(format!("{TOKEN} would cross the network in the clear"), "use grpcs://"));
+        }
+        let login = format!("Bearer {token}").parse::<AsciiMetadataValue>();
+        let mut login = login.map_err(|_| misuse(format!("{TOKEN} is no valid header"), "set it to the token alone, on one line"))?;
+        login.set_sensitive(true);
+        Ok(Some(login))
+    }
+}
+
+fn tls() -> Result<ClientTlsConfig, Error> {
+    let pem = |name: &str| {
+        let read = setting(name).map(|path| fs_err::read(path).map(|bytes| text::decode_lossy(&bytes)));
+        read.transpose().map_err(|error| misuse(error.to_string(), format!("set {name} to a PEM file")))
+    };
+    let config = match pem(AUTHORITY)? {
+        Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
+        None => ClientTlsConfig::new().with_native_roots(),
+    };
+    match (pem(CERTIFICATE)?, pem(KEY)?) {
+        (Some(certificate), Some(key)) => Ok(config.identity(Identity::from_pem(certificate, key))),
+        (None, None) => Ok(config),
+        _ => Err(misuse("a client certificate needs its key", format!("set both {CERTIFICATE} and {KEY}"))),
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.url.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Address;
+
+    #[test]
+    fn an_address_names_the_instance_and_the_workers_properties() {
+        for text in [" GRPCS://farm:443/a/b/?pool=x&OSFamily=linux\n", "unix:/run/x?pool=x&instance=a/b&OSFamily=linux"] {
+            let address = Address::parse(text).unwrap();
+            let properties = address.platform.unwrap().properties;
+            let names: Vec<&str> = properties.iter().map(|property| &*property.name).collect();
+            assert_eq!((&*address.instance, names), ("a/b", vec!["OSFamily", "pool"]));
+        }
+    }
+}

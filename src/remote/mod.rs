@@ -1,0 +1,175 @@
+//! A client of Bazel's Remote Execution API: it runs a command on a folder, and brings back files.
+
+mod address;
+mod connection;
+mod execution;
+mod inputs;
+mod protocol;
+mod transfer;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use address::Address;
+use connection::Connection;
+pub use inputs::Blobs;
+use prost::Message;
+use protocol::{ActionResult, BlobId};
+
+use crate::halt::Halt;
+use crate::http::{passing, retry};
+use crate::progress::Task;
+use crate::store::{self, from_io_error};
+
+/// More than this of a command's own complaints is not worth showing.
+const MAX_STDERR_BYTES: u64 = 8192;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error("--remote: {problem}")]
+    #[diagnostic(code(usage))]
+    Usage {
+        problem: String,
+        #[help]
+        remedy: String,
+    },
+
+    #[error("cannot use the server {address}: {cause}")]
+    Server {
+        address: String,
+        cause: String,
+        #[help]
+        remedy: &'static str,
+    },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] store::Error),
+}
+
+from_io_error!(Error);
+
+pub struct Remote {
+    address: Address,
+    is_forbidden: bool,
+    connection: Arc<Connection>,
+    batch_limit: OnceLock<u64>,
+    /// The folders that have been described, by the names that the caller gave them.
+    described: Mutex<BTreeMap<String, Arc<Blobs>>>,
+    /// The roots of the sets that the server is known to have.
+    sent: Mutex<BTreeSet<BlobId>>,
+}
+
+/// A command, the folder that it starts in, and the files that it leaves there.
+pub struct Command<'a> {
+    pub arguments: Vec<String>,
+    pub folders: BTreeMap<String, Arc<Blobs>>,
+    /// What to call each folder while it is sent.
+    pub labels: BTreeMap<String, String>,
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// The first is always written. Without it, the command is taken to have been killed.
+    pub outputs: &'a [&'a str],
+}
+
+impl Remote {
+    /// Uses no network until there is something to run.
+    pub fn new(address: &str, offline: bool) -> Result<Self, Error> {
+        let address = Address::parse(address)?;
+        let (connection, is_forbidden) = (Connection::new(&address)?.into(), offline && !address.is_socket());
+        let (batch_limit, described, sent) = Default::default();
+        Ok(Self { address, is_forbidden, connection, batch_limit, described, sent })
+    }
+
+    /// A folder of that name always holds the same, so `describe` is called once for it.
+    pub fn folder<E>(&self, name: &str, describe: impl FnOnce() -> Result<Blobs, E>) -> Result<Arc<Blobs>, E> {
+        let mut described = self.described.lock().unwrap_or_else(PoisonError::into_inner);
+        if !described.contains_key(name) {
+            described.insert(name.to_owned(), describe()?.into());
+        }
+        Ok(Arc::clone(&described[name]))
+    }
+
+    /// Brings the command's outputs into `results`. `start` is called if it has to run, which it
+    /// does not if the server has its result.
+    pub fn run(
+        &self,
+        command: &Command<'_>,
+        results: &Path,
+        start: impl Fn() -> Task,
+        halt: &Halt,
+    ) -> Result<Option<Task>, Error> {
+        if self.is_forbidden {
+            return Err(self.error("--offline forbids reaching it", "leave out --offline, or build here with --remote ''"));
+        }
+        let action = self.action(command);
+        let (mut task, mut trusts_earlier) = (None, true);
+        let outcome = retry(&self.address, || {
+            halt.check()?;
+            let earlier = if trusts_earlier { self.earlier_success(&action.root)? } else { None };
+            let result = match earlier {
+                Some(result) => result,
+                None => {
+                    self.send(command, &action, halt)?;
+                    let ended = self.execute(&action.root, task.get_or_insert_with(&start), halt);
+                    // It may have dropped blobs that it had.
+                    ended.inspect_err(|_| self.sent.lock().unwrap_or_else(PoisonError::into_inner).clear())?
+                }
+            };
+            // A result whose blobs are gone or damaged is made again.
+            trusts_earlier = false;
+            self.receive_outputs(command, &result, results, halt)
+        });
+        outcome.map(|()| task).map_err(|error| match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => error.into(),
+            ErrorKind::PermissionDenied => self.error(error, "set BUNDLE_REMOTE_TOKEN, or BUNDLE_REMOTE_CERT and BUNDLE_REMOTE_KEY, to a login that it accepts"),
+            _ => self.error(error, "what has finished is kept. Mend the server or the login (docs/farm.md), or build here with --remote ''"),
+        })
+    }
+
+    fn error(&self, cause: impl std::fmt::Display, remedy: &'static str) -> Error {
+        Error::Server { address: self.address.to_string(), cause: cause.to_string(), remedy }
+    }
+
+    fn action(&self, command: &Command<'_>) -> Blobs {
+        let mut outputs: Vec<String> = command.outputs.iter().map(ToString::to_string).collect();
+        outputs.sort();
+        let (mut blobs, platform) = (Blobs::default(), self.address.platform.clone());
+        let message = protocol::Command {
+            arguments: command.arguments.clone(),
+            output_files: outputs.clone(),
+            output_paths: outputs,
+            platform: platform.clone(),
+        };
+        let input_root = blobs.add_top(&command.folders, &command.files);
+        let command = blobs.add_bytes(message.encode_to_vec());
+        blobs.root = blobs.add_bytes(protocol::Action { command, input_root, platform }.encode_to_vec());
+        blobs
+    }
+
+    fn send(&self, command: &Command<'_>, action: &Blobs, halt: &Halt) -> io::Result<()> {
+        for (name, folder) in &command.folders {
+            self.send_missing(&command.labels[name], folder, halt)?;
+        }
+        self.send_missing("", action, halt)
+    }
+
+    fn receive_outputs(&self, command: &Command<'_>, result: &ActionResult, results: &Path, halt: &Halt) -> io::Result<()> {
+        let blob_of = |name: &str| result.output_files.iter().find(|file| file.path == name);
+        if blob_of(command.outputs[0]).is_none() {
+            let mut said = result.stderr.clone();
+            if let Some(blob) = result.stderr_blob.as_ref().filter(|blob| blob.size <= MAX_STDERR_BYTES) {
+                self.receive(blob, &results.join("stderr"), halt)?;
+                said = fs_err::read(results.join("stderr"))?;
+            }
+            let (code, said) = (result.exit_code, String::from_utf8_lossy(&said));
+            return Err(passing(format!("its worker ended early, with exit code {code}\n{said}").trim_end()));
+        }
+        for name in command.outputs {
+            store::remove_all(&results.join(name))?;
+            blob_of(name).iter().try_for_each(|file| self.receive(&file.blob, &results.join(name), halt))?;
+        }
+        Ok(())
+    }
+}
