@@ -45,7 +45,11 @@ fn show(bar: ProgressBar, template: &str) -> ProgressBar {
 
 /// `40 s`, `6 min`.
 pub fn roughly(seconds: f64) -> String {
-    if seconds < 180.0 { format!("{:.0} s", seconds.max(1.0)) } else { format!("{:.0} min", seconds / 60.0) }
+    if seconds < 180.0 {
+        format!("{:.0} s", seconds.max(1.0))
+    } else {
+        format!("{:.0} min", seconds / 60.0)
+    }
 }
 
 fn expected(estimate: Option<Duration>) -> String {

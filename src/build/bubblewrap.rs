@@ -27,7 +27,7 @@ pub fn locate(fetcher: &Fetcher<'_>) -> Result<Bubblewrap, Error> {
         Ok(program) => program,
         Err(_) => fetcher.store.path(Area::Trees, pinned(fetcher)?).join(PROGRAM),
     };
-    probe(Bubblewrap(vec![program.into()]))
+    probe(Bubblewrap { start: vec![program.into()], keeps_outer_proc: false })
 }
 
 pub fn pinned(fetcher: &Fetcher<'_>) -> Result<Digest, Error> {
@@ -42,7 +42,7 @@ pub fn probe(program: Bubblewrap) -> Result<Bubblewrap, Error> {
     let output = Sandbox::new().command(&program, "/", &[ABSENT]).stdin(Stdio::null()).output();
     let cause = match output {
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        Err(error) => format!("{}: {error}", program.0[0].display()),
+        Err(error) => format!("{}: {error}", program.start[0].display()),
     };
     if cause.contains(ABSENT) {
         return Ok(program);

@@ -72,7 +72,9 @@ impl Budget {
         match lane {
             Lane::Network if self.transfers < PARALLEL_DOWNLOADS => self.transfers += 1,
             Lane::Remote if self.remote_steps < REMOTE_STEPS => self.remote_steps += 1,
-            Lane::Chore if self.chores < PARALLEL_UNPACKS && self.idle_jobs() > 0 => self.chores += 1,
+            Lane::Chore if self.chores < PARALLEL_UNPACKS && self.idle_jobs() > 0 => {
+                self.chores += 1
+            }
             Lane::Compute if self.idle_jobs() > 0 => {
                 // The share lasts as long as the step, so it counts the jobs that chores will return.
                 let free = self.jobs - self.busy_jobs;
@@ -137,7 +139,8 @@ fn free_memory() -> u64 {
     let Ok(mut system) = sysinfo::System::new() else { return 0 };
     system.refresh_memory();
     let container = system.cgroup_limits();
-    let container = container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
+    let container =
+        container.map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     system.available_memory().min(container)
 }
 
@@ -150,7 +153,11 @@ mod tests {
     }
 
     fn start(budget: &mut Budget, memory_per_job: u64, rivals: usize) -> Option<Grant> {
-        budget.take(Lane::Compute, Appetite { memory_per_job, grows: true, is_single: false }, || rivals)
+        budget.take(
+            Lane::Compute,
+            Appetite { memory_per_job, grows: true, is_single: false },
+            || rivals,
+        )
     }
 
     fn jobs(grant: Option<Grant>) -> usize {

@@ -84,7 +84,8 @@ impl Builder<'_> {
             .provided
             .values()
             .map(|from| from.input.clone())
-            .chain(output.host.from.iter().map(|name| name.value.clone())).collect();
+            .chain(output.host.from.iter().map(|name| name.value.clone()))
+            .collect();
         let inputs = checks.iter().flat_map(|(_, check)| &check.inputs).map(|input| &input.value);
         self.build_beside(target, &around.iter().chain(inputs).cloned().collect())?;
         let Built { path, digest, .. } = self.build(target)?;

@@ -39,7 +39,8 @@ impl Estimates {
     }
 
     pub fn load(store: &Store, recipe: &Name) -> Self {
-        let read = || serde_json::from_slice::<Self>(&fs_err::read(Self::path(store, recipe)).ok()?).ok();
+        let read =
+            || serde_json::from_slice::<Self>(&fs_err::read(Self::path(store, recipe)).ok()?).ok();
         read().filter(|read| read.format == FORMAT).unwrap_or_default()
     }
 
@@ -48,7 +49,9 @@ impl Estimates {
         // A download's time is the network's, not the node's.
         let made = made.filter(|span| graph.nodes[span.id].kind() != Kind::Fetch);
         let times: Vec<(String, u64)> = made
-            .map(|span| (graph.nodes[span.id].label(), span.time.as_millis().try_into().unwrap_or(0)))
+            .map(|span| {
+                (graph.nodes[span.id].label(), span.time.as_millis().try_into().unwrap_or(0))
+            })
             .collect();
         if times.is_empty() {
             return;
@@ -97,7 +100,10 @@ impl Graph<'_> {
         let first = longest(&times.keys().copied().collect::<Vec<_>>());
         let chain = std::iter::successors(first, |id| longest(&users[*id]));
         CriticalPath {
-            nodes: chain.filter(|id| times.contains_key(id)).map(|id| self.nodes[id].label()).collect(),
+            nodes: chain
+                .filter(|id| times.contains_key(id))
+                .map(|id| self.nodes[id].label())
+                .collect(),
             seconds: Some(first.map_or(0.0, |first| remaining[first].as_secs_f64())),
             total_seconds: Some(times.values().map(Duration::as_secs_f64).sum()),
         }

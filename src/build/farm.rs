@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use super::local::Job;
@@ -13,7 +14,7 @@ use super::{Builder, Error, Origin, bubblewrap, step_label};
 use crate::closure::Elf;
 use crate::progress::{self, Task};
 use crate::recipe::{Name, Run};
-use crate::remote::{Blobs, Command, Remote};
+use crate::remote::{Blobs, Command, Properties, Remote};
 use crate::store::{Digest, TreeWriter};
 
 const PROGRAM_FOLDER: &str = "program";
@@ -48,7 +49,9 @@ impl Builder<'_> {
                 }
             }
             Verdict::Failed(failure) => return Ok(Err(failure)),
-            Verdict::Unable { cause, remedy } => return Err(Error::Worker { step: name.clone(), cause, remedy }),
+            Verdict::Unable { cause, remedy } => {
+                return Err(Error::Worker { step: name.clone(), cause, remedy });
+            }
         }
         let writer = self.store().decompress(&output)?;
         let Some(task) = task else {
@@ -59,14 +62,30 @@ impl Builder<'_> {
         Ok(Ok((writer, Origin::Build)))
     }
 
+    /// buildbox runs an action as a root without capabilities, unless it is told a user. Other
+    /// servers refuse properties that they do not know, so a worker is asked first, once.
+    fn properties(&self, remote: &Remote) -> Result<Properties, Error> {
+        let mut known = self.worker_properties.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(properties) = *known {
+            return Ok(properties);
+        }
+        let results = self.store().scratch()?;
+        let start = || Task::quiet("looking for a worker", None);
+        remote.run(&bare_command(remote)?, results.path(), start, self.halt())?;
+        let needs_user = fs_err::read(results.path().join(worker::OUTPUTS[0]))? == b"true";
+        Ok(*known.insert(if needs_user {
+            &[("unixGID", "1000"), ("unixUID", "1000")]
+        } else {
+            &[]
+        }))
+    }
+
     fn command(&self, remote: &Remote, env: &Name, job: &Job) -> Result<Command<'static>, Error> {
-        let program = own_files()?;
         let mut command = Command {
-            arguments: invocation(&program),
-            folders: [(PROGRAM_FOLDER.to_owned(), remote.folder(PROGRAM_FOLDER, || Blobs::of_programs(&program))?)].into(),
-            labels: [(PROGRAM_FOLDER.to_owned(), PROGRAM.to_owned())].into(),
-            files: [(worker::JOB.to_owned(), serde_json::to_vec(job).map_err(io::Error::from)?)].into(),
-            outputs: &worker::OUTPUTS,
+            files: [(worker::JOB.to_owned(), serde_json::to_vec(job).map_err(io::Error::from)?)]
+                .into(),
+            properties: self.properties(remote)?,
+            ..bare_command(remote)?
         };
         let mut add = |name: String, label: &str, tree: &dyn Fn() -> Result<Digest, Error>| {
             let describe = || Ok::<_, Error>(Blobs::of_folder(&self.store().folder(tree()?)?));
@@ -82,11 +101,27 @@ impl Builder<'_> {
     }
 }
 
+/// The worker, with no job.
+fn bare_command(remote: &Remote) -> io::Result<Command<'static>> {
+    let program = own_files()?;
+    let folder = remote.folder(PROGRAM_FOLDER, || Blobs::of_programs(&program))?;
+    Ok(Command {
+        arguments: invocation(&program),
+        folders: [(PROGRAM_FOLDER.to_owned(), folder)].into(),
+        labels: [(PROGRAM_FOLDER.to_owned(), PROGRAM.to_owned())].into(),
+        files: BTreeMap::new(),
+        outputs: &worker::OUTPUTS,
+        properties: &[],
+    })
+}
+
 /// This program and the libraries that it has loaded, by the names that the loader asks for.
 fn own_files() -> io::Result<BTreeMap<String, PathBuf>> {
     let mut files = BTreeMap::from([(PROGRAM.to_owned(), PathBuf::from("/proc/self/exe"))]);
     for mapping in fs_err::read_to_string("/proc/self/maps")?.lines() {
-        let Some(path) = mapping.find('/').map(|start| Path::new(&mapping[start..])) else { continue };
+        let Some(path) = mapping.find('/').map(|start| Path::new(&mapping[start..])) else {
+            continue;
+        };
         // Other threads map the libraries that they pack, but never as code.
         let is_code = mapping.split(' ').nth(1).is_some_and(|mode| mode.contains('x'));
         if is_code && let Ok(Ok(Elf { soname: Some(soname), .. })) = Elf::open(path) {

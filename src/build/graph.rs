@@ -99,7 +99,8 @@ impl<'a> Graph<'a> {
         wanted: &BTreeSet<Name>,
     ) -> Result<(Self, BTreeMap<Name, NodeId>), Error> {
         let mut graph = Self::default();
-        let mut added = graph.add_names(pinned, &pinned.recipe.reach(wanted.iter().cloned()), "")?;
+        let mut added =
+            graph.add_names(pinned, &pinned.recipe.reach(wanted.iter().cloned()), "")?;
         added.retain(|name, _| wanted.contains(name));
         Ok((graph, added))
     }
@@ -174,7 +175,12 @@ impl<'a> Graph<'a> {
         id
     }
 
-    fn add_nested(&mut self, name: &Name, target: Target<'a>, scope: &str) -> Result<NodeId, Error> {
+    fn add_nested(
+        &mut self,
+        name: &Name,
+        target: Target<'a>,
+        scope: &str,
+    ) -> Result<NodeId, Error> {
         let key = target.tree_key();
         if let Some(id) = self.shared.get(&key) {
             return Ok(*id);
@@ -188,7 +194,12 @@ impl<'a> Graph<'a> {
         Ok(id)
     }
 
-    fn add_pack(&mut self, target: &Target<'a>, added: &BTreeMap<Name, NodeId>, scope: &str) -> NodeId {
+    fn add_pack(
+        &mut self,
+        target: &Target<'a>,
+        added: &BTreeMap<Name, NodeId>,
+        scope: &str,
+    ) -> NodeId {
         let inputs = target.definition().inputs().into_iter();
         let named = inputs.map(|input| (input.value.clone(), added[&input.value])).collect();
         // Their manifests and licences go into this artifact, even if every step is cached.

@@ -63,7 +63,7 @@ use crate::fetch::{Fetcher, PinnedSource};
 use crate::halt::Halt;
 use crate::lock::Pinned;
 use crate::recipe::{Name, Recipe};
-use crate::remote::Remote;
+use crate::remote::{Properties, Remote};
 use crate::store::{self, Digest, Entry, Store};
 
 static NO_CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
@@ -73,6 +73,7 @@ pub struct Builder<'a> {
     caches: &'a Caches,
     /// Where steps run, if not here.
     remote: Option<Remote>,
+    worker_properties: Mutex<Option<Properties>>,
     jobs: usize,
     bubblewrap: OnceLock<Bubblewrap>,
     /// The trees whose times and modes have been seen to.
@@ -121,6 +122,7 @@ impl<'a> Builder<'a> {
             fetcher,
             caches: &NO_CACHES,
             remote: None,
+            worker_properties: Mutex::default(),
             jobs,
             sealed: Mutex::default(),
             timeline: Mutex::default(),
@@ -215,7 +217,11 @@ impl<'a> Builder<'a> {
     }
 
     /// The trees of `sources`, in their order.
-    pub fn fetch(&self, recipe: &Recipe, sources: &[PinnedSource<'_>]) -> Result<Vec<Digest>, Error> {
+    pub fn fetch(
+        &self,
+        recipe: &Recipe,
+        sources: &[PinnedSource<'_>],
+    ) -> Result<Vec<Digest>, Error> {
         let (graph, goals) = Graph::of_sources(sources);
         let results = self.walk(recipe, &graph, &goals, true)?.results;
         Ok(goals.into_iter().filter_map(|id| results[id]).collect())

@@ -20,7 +20,8 @@ impl Builder<'_> {
         target: &Target<'t>,
         trees: &BTreeMap<Name, Digest>,
     ) -> Result<Stage<'t>, Error> {
-        let folders = trees.iter().map(|(name, tree)| Ok((name.clone(), self.store().folder(*tree)?)));
+        let folders =
+            trees.iter().map(|(name, tree)| Ok((name.clone(), self.store().folder(*tree)?)));
         let nested = nested::targets(target.pinned, &trees.keys().cloned().collect())?;
         let vendor_files =
             nested.iter().map(|(name, it)| Ok(((*name).clone(), self.vendor_files(it)?)));
@@ -202,7 +203,8 @@ mod tests {
         let target = Target::new(Pinned { recipe: &recipe, lockfile: &lockfile }, None).unwrap();
         let builder = Builder::new(Fetcher::new(&store, false), 2);
         let inputs = target.definition().inputs().into_iter().map(|input| input.value).collect();
-        let stage = builder.stage(&target, &builder.realize(target.pinned, &inputs).unwrap()).unwrap();
+        let stage =
+            builder.stage(&target, &builder.realize(target.pinned, &inputs).unwrap()).unwrap();
         let mut layout = stage.layout().unwrap();
         let (rules, scratch) = (stage.rules(&layout).unwrap(), store.scratch().unwrap());
         closure::collect(&mut layout, &rules, &|name| stage.search(name), scratch.path()).unwrap();

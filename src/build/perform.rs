@@ -15,7 +15,12 @@ use crate::store::{self, Digest, TreeWriter};
 pub enum Order {
     /// Take it from a cache, if one has it.
     Pull(Digest),
-    Make { key: Digest, trees: BTreeMap<Name, Digest>, allowance: Allowance, estimate: Option<Duration> },
+    Make {
+        key: Digest,
+        trees: BTreeMap<Name, Digest>,
+        allowance: Allowance,
+        estimate: Option<Duration>,
+    },
 }
 
 impl Work<'_> {
@@ -56,7 +61,8 @@ impl Builder<'_> {
         };
         let store = self.store();
         let Order::Make { trees, allowance, estimate, .. } = order else {
-            let pulled = store.memoize_if_any(key, || found(Origin::Cache, self.pull(node, key)?))?;
+            let pulled =
+                store.memoize_if_any(key, || found(Origin::Cache, self.pull(node, key)?))?;
             return Ok(pulled.map(|tree| (tree, origin)));
         };
         let made = |result| Ok(Some((result, Origin::Build)));
@@ -83,7 +89,9 @@ impl Builder<'_> {
 
     fn pull(&self, node: &Node<'_>, key: Digest) -> Result<Option<TreeWriter>, Error> {
         match &node.work {
-            Work::Step(run) => Ok(self.caches.pull_tree(self.store(), &step_label(&run.name), key)?),
+            Work::Step(run) => {
+                Ok(self.caches.pull_tree(self.store(), &step_label(&run.name), key)?)
+            }
             Work::Pack(target) => {
                 let name = target.file_name().parse().map_err(store::Error::from)?;
                 let pulled = self.caches.pull_file(self.store(), target.key, &name)?;
@@ -108,5 +116,8 @@ pub fn announce_unpacking(graph: &Graph<'_>, source: NodeId, packages: &BTreeSet
         _ => 0,
     });
     let (name, count) = (&graph.nodes[source].name, progress::count(packages.len(), "package"));
-    progress::say("Unpacking", format_args!("{name}: {count} ({})", ByteSize(sizes.sum()).display().si()));
+    progress::say(
+        "Unpacking",
+        format_args!("{name}: {count} ({})", ByteSize(sizes.sum()).display().si()),
+    );
 }

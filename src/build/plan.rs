@@ -125,7 +125,8 @@ impl Builder<'_> {
         }
         plan.download = downloads.values().sum();
         let path = graph.critical_path(&times);
-        let untimed = CriticalPath { nodes: path.nodes.clone(), seconds: None, total_seconds: None };
+        let untimed =
+            CriticalPath { nodes: path.nodes.clone(), seconds: None, total_seconds: None };
         plan.critical_path = Some(if is_timed { path } else { untimed });
         Ok(())
     }
@@ -163,9 +164,14 @@ impl Builder<'_> {
         let (mut wanted, mut next) = (BTreeMap::new(), BTreeSet::from([artifact]));
         while let Some(id) = next.pop_last() {
             let node = &graph.nodes[id];
-            let stored = || node.work.stored(self.store(), surveyed[id].key?).map(|_| Origin::Store);
+            let stored =
+                || node.work.stored(self.store(), surveyed[id].key?).map(|_| Origin::Store);
             let from = origins.get(&id).copied().or_else(stored).unwrap_or(Origin::Build);
-            next.extend(if from == Origin::Build { node.inputs.clone() } else { graph.deciding(id) });
+            next.extend(if from == Origin::Build {
+                node.inputs.clone()
+            } else {
+                graph.deciding(id)
+            });
             wanted.insert(id, from);
         }
         wanted

@@ -28,7 +28,8 @@ impl Builder<'_> {
         let (name, content) = (target.file_name(), Content::File(archive, blob));
         // Packing refuses a file taken straight from such a source, so only a step can bring one.
         let recipe = target.pinned.recipe;
-        let mut runs = recipe.steps_among(&target.needed).flat_map(|(step, _)| recipe.runs_of(step));
+        let mut runs =
+            recipe.steps_among(&target.needed).flat_map(|(step, _)| recipe.runs_of(step));
         let may_hold_one = !recipe.nested.is_empty()
             || runs.any(|run| outputs.get(&run.name).is_none_or(|(_, restricted)| *restricted));
         let restricted = may_hold_one

@@ -97,7 +97,9 @@ impl Builder<'_> {
             let builder = self.again_in(fresh, variation)?;
             let (run, trees) = builder.inputs_of(target.pinned, &name)?;
             let jobs = Budget::new(self.jobs).alone(Appetite::of(&run));
-            Ok::<_, Error>(builder.run_step(&run, &trees, key, &jobs, None)?.0.folder().tree.digest())
+            Ok::<_, Error>(
+                builder.run_step(&run, &trees, key, &jobs, None)?.0.folder().tree.digest(),
+            )
         };
         let kind = match output_with(Variation::default())? {
             plain if plain == varied => Kind::Machine,

@@ -62,7 +62,11 @@ pub fn latest_record(
         let found = record.relative_path().to_string_lossy();
         let names: Vec<&str> = found.split('/').collect();
         // A step's name stands for its parts too.
-        let is_of = |step: &Name| names[1].strip_prefix(step.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let is_of = |step: &Name| {
+            names[1]
+                .strip_prefix(step.as_str())
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
         recipe.is_none_or(|recipe| names[0] == recipe.as_str()) && step.is_none_or(is_of)
     });
     wanted

@@ -13,12 +13,12 @@ const USER: &str = "builder";
 const USER_ID: &str = "1000";
 
 #[rustfmt::skip]
-const ISOLATION: [&str; 19] = [
+const ISOLATION: [&str; 17] = [
     "--unshare-all", "--unshare-user", "--die-with-parent",
     "--cap-drop", "ALL",
     "--uid", USER_ID, "--gid", USER_ID,
     "--hostname", "bundle",
-    "--proc", "/proc", "--dev", "/dev",
+    "--dev", "/dev",
     "--perms", "1777", "--tmpfs", "/tmp",
 ];
 
@@ -28,9 +28,13 @@ pub fn write_users(etc: &Path, home: &str) -> std::io::Result<()> {
     fs_err::write(etc.join("group"), format!("{USER}:x:{USER_ID}:\n"))
 }
 
-/// The words that start bubblewrap: its path, after a loader's if it needs one of its own.
 #[derive(Clone)]
-pub struct Bubblewrap(pub Vec<OsString>);
+pub struct Bubblewrap {
+    /// Its path, after a loader's if it needs one of its own.
+    pub start: Vec<OsString>,
+    /// Linux refuses a new `/proc` inside a sandbox that has covered parts of its own.
+    pub keeps_outer_proc: bool,
+}
 
 pub struct Sandbox {
     arguments: Vec<OsString>,
@@ -103,13 +107,15 @@ impl Sandbox {
 
     pub fn command(
         &self,
-        Bubblewrap(start): &Bubblewrap,
+        Bubblewrap { start, keeps_outer_proc }: &Bubblewrap,
         folder: &str,
         program: &[impl AsRef<OsStr>],
     ) -> Command {
         let mut command = Command::new(&start[0]);
+        let proc: &[&str] =
+            if *keeps_outer_proc { &["--ro-bind", "/proc", "/proc"] } else { &["--proc", "/proc"] };
         // bubblewrap is process 1 inside, where its own environment can be read.
-        command.env_clear().args(&start[1..]).args(&self.arguments);
+        command.env_clear().args(&start[1..]).args(proc).args(&self.arguments);
         for (name, value) in &self.variables {
             command.args(["--setenv", name, value]);
         }

@@ -199,7 +199,8 @@ impl<'w> Walk<'w> {
         let Self { graph, walked, budget, .. } = self;
         let (id, grant) = self.queues.iter_mut().find_map(|(lane, queue)| {
             let &(_, id) = queue.first()?;
-            let grant = budget.take(*lane, graph.nodes[id].work.appetite(), || rivals(graph, walked))?;
+            let grant =
+                budget.take(*lane, graph.nodes[id].work.appetite(), || rivals(graph, walked))?;
             queue.pop_first().map(|_| (id, grant))
         })?;
         let node = &self.graph.nodes[id];

@@ -51,7 +51,11 @@ impl Action {
         variables.extend(part.map(|part| ("PART".to_owned(), part.name.to_string())));
         Self {
             env: names[&step.env.value],
-            inputs: step.inputs.iter().map(|input| (input.value.clone(), names[&input.value])).collect(),
+            inputs: step
+                .inputs
+                .iter()
+                .map(|input| (input.value.clone(), names[&input.value]))
+                .collect(),
             script: recipe.text(&step.script).to_owned(),
             variables,
         }
@@ -166,9 +170,14 @@ impl Builder<'_> {
         };
         let job = Job { action: self.action(run, trees)?, limits, appetite: Appetite::of(run) };
         let record = |area| {
-            let (store, recipe) = (self.lasting.unwrap_or(self.store()), &run.recipe.definition.name);
+            let (store, recipe) =
+                (self.lasting.unwrap_or(self.store()), &run.recipe.definition.name);
             let path = record_path(store, area, recipe, &run.name, key)?;
-            Ok::<_, Error>(if self.lasting.is_some() { path.with_extension("rebuild") } else { path })
+            Ok::<_, Error>(if self.lasting.is_some() {
+                path.with_extension("rebuild")
+            } else {
+                path
+            })
         };
         let (log, kept) = (record(Area::Logs)?, record(Area::Failures)?);
         remove_all(&kept)?;

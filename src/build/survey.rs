@@ -23,7 +23,9 @@ impl Work<'_> {
     /// neither its toolchain nor the recipes that it is built on.
     fn is_named_by_key(&self) -> bool {
         match self {
-            Self::Source(source) => source.pins.first().is_some_and(|pin| pin.kind.is_package_set()),
+            Self::Source(source) => {
+                source.pins.first().is_some_and(|pin| pin.kind.is_package_set())
+            }
             Self::Gather | Self::Open(_) => true,
             _ => false,
         }
@@ -54,7 +56,12 @@ impl Graph<'_> {
     }
 
     /// `None` while a result that decides it is unknown.
-    pub fn key(&self, id: NodeId, store: &Store, results: &Results) -> Result<Option<Digest>, Error> {
+    pub fn key(
+        &self,
+        id: NodeId,
+        store: &Store,
+        results: &Results,
+    ) -> Result<Option<Digest>, Error> {
         let node = &self.nodes[id];
         Ok(match &node.work {
             Work::Fetch(pin) => Some(pin.download_key()),

@@ -57,7 +57,10 @@ impl Timeline {
         });
         let trace_events = events.collect();
         let path = graph.critical_path(&spans.iter().map(|span| (span.id, span.time)).collect());
-        Self { trace_events, other_data: Summary { bundle_trace: FORMAT, critical_path: Some(path) } }
+        Self {
+            trace_events,
+            other_data: Summary { bundle_trace: FORMAT, critical_path: Some(path) },
+        }
     }
 
     pub fn empty() -> Self {
@@ -68,7 +71,8 @@ impl Timeline {
     pub fn require_room(path: &Path) -> Result<(), store::Error> {
         require_replaceable(path, |old| {
             let mut start = [0; START.len()];
-            fs_err::File::open(old).and_then(|mut old| old.read_exact(&mut start)).is_ok() && start == *START
+            fs_err::File::open(old).and_then(|mut old| old.read_exact(&mut start)).is_ok()
+                && start == *START
         })
     }
 

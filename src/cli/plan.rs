@@ -77,7 +77,11 @@ impl fmt::Display for Plans {
                 }
                 // The parts of a step have the same inputs.
                 let is_new = above.replace(after) != Some(after);
-                writeln!(f, "; after {}", if is_new { list(after) } else { "the same".to_owned() })?;
+                writeln!(
+                    f,
+                    "; after {}",
+                    if is_new { list(after) } else { "the same".to_owned() }
+                )?;
             }
             if let Some(CriticalPath { nodes, seconds, total_seconds }) = &plan.critical_path {
                 write!(f, "  critical  {}", nodes.join(" > "))?;

@@ -78,7 +78,10 @@ impl Run<'_> {
             }
         }
         let built = patterns.build();
-        Ok((built.map_err(|error| self.recipe.error(&self.step.env.span, error.to_string()))?, owners))
+        Ok((
+            built.map_err(|error| self.recipe.error(&self.step.env.span, error.to_string()))?,
+            owners,
+        ))
     }
 }
 
@@ -91,16 +94,23 @@ pub(super) fn validate(definition: &Definition, documents: &Documents) -> Result
     for (name, step) in &definition.step {
         if let Some(extra) = step.parts.get(MAX_PARTS) {
             let message = format!("step `{name}` has more than {MAX_PARTS} parts");
-            return Err(documents.error(&extra.name.span, message).with_remedy("join some of them"));
+            return Err(documents
+                .error(&extra.name.span, message)
+                .with_remedy("join some of them"));
         }
         for part in &step.parts {
             if !full_name(name, part).is_some_and(|full| taken.insert(full)) {
                 let message = format!("`{name}.{}` is taken, or over 64 letters long", part.name);
-                return Err(documents.error(&part.name.span, message).with_remedy("rename the part"));
+                return Err(documents
+                    .error(&part.name.span, message)
+                    .with_remedy("rename the part"));
             }
-            if let Some(files) = part.files.iter().find(|files| !step.inputs.contains(&files.input)) {
+            if let Some(files) = part.files.iter().find(|files| !step.inputs.contains(&files.input))
+            {
                 let message = format!("`{}` is not an input of step `{name}`", files.input);
-                return Err(documents.error(&files.span, message).with_remedy("add it to `inputs`"));
+                return Err(documents
+                    .error(&files.span, message)
+                    .with_remedy("add it to `inputs`"));
             }
         }
     }

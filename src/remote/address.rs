@@ -1,5 +1,6 @@
 //! Where a server is, and how it knows us.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use url::Url;
 
-use super::Error;
 use super::protocol::{Platform, Property};
+use super::{Error, Properties};
 use crate::http::{root_cause, stall_limit};
 use crate::text;
 
@@ -22,10 +23,10 @@ const FORMS: &str = "write unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT";
 const PING_INTERVAL: Duration = Duration::from_mins(6);
 
 pub struct Address {
-    /// Less the query, which is in `instance` and `platform`.
+    /// Less the query, which is in `instance` and `properties`.
     url: Url,
     pub instance: String,
-    pub platform: Option<Platform>,
+    properties: BTreeMap<String, String>,
 }
 
 fn setting(name: &str) -> Option<String> {
@@ -51,18 +52,20 @@ impl Address {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(misuse("the address holds a login", format!("put the token in {TOKEN}")));
         }
-        let mut instance = if url.has_host() { url.path().trim_matches('/') } else { "" }.to_owned();
-        let mut properties = Vec::new();
-        for (name, value) in url.query_pairs() {
-            match &*name {
-                "instance" => instance = value.into(),
-                _ => properties.push(Property { name: name.into(), value: value.into() }),
-            }
-        }
-        properties.sort();
+        let mut properties: BTreeMap<String, String> = url.query_pairs().into_owned().collect();
+        let in_path = if url.has_host() { url.path().trim_matches('/') } else { "" };
+        let instance = properties.remove("instance").unwrap_or_else(|| in_path.to_owned());
         url.set_query(None);
-        let platform = (!properties.is_empty()).then_some(Platform { properties });
-        Ok(Self { url, instance, platform })
+        Ok(Self { url, instance, properties })
+    }
+
+    pub fn platform(&self, defaults: Properties) -> Option<Platform> {
+        let defaults =
+            defaults.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+        let all: BTreeMap<String, String> = defaults.chain(self.properties.clone()).collect();
+        let properties: Vec<Property> =
+            all.into_iter().map(|(name, value)| Property { name, value }).collect();
+        (!properties.is_empty()).then_some(Platform { properties })
     }
 
     pub fn is_socket(&self) -> bool {
@@ -71,10 +74,16 @@ impl Address {
 
     pub fn endpoint(&self) -> Result<Endpoint, Error> {
         let unusable = |error: tonic::transport::Error| {
-            misuse(root_cause(&error), format!("check it, and the PEM files in {CERTIFICATE}, {KEY} and {AUTHORITY}"))
+            misuse(
+                root_cause(&error),
+                format!("check it, and the PEM files in {CERTIFICATE}, {KEY} and {AUTHORITY}"),
+            )
         };
         let place = match self.url.scheme() {
-            "unix" => format!("unix:{}", percent_encoding::percent_decode_str(self.url.path()).decode_utf8_lossy()),
+            "unix" => format!(
+                "unix:{}",
+                percent_encoding::percent_decode_str(self.url.path()).decode_utf8_lossy()
+            ),
             "grpc" => format!("http://{}", self.url.authority()),
             _ => format!("https://{}", self.url.authority()),
         };
@@ -95,10 +104,15 @@ impl Address {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         if self.url.scheme() == "grpc" && !is_local {
-            return Err(misuse(format!("{TOKEN} would cross the network in the clear"), "use grpcs://"));
+            return Err(misuse(
+                format!("{TOKEN} would cross the network in the clear"),
+                "use grpcs://",
+            ));
         }
         let login = format!("Bearer {token}").parse::<AsciiMetadataValue>();
-        let mut login = login.map_err(|_| misuse(format!("{TOKEN} is no valid header"), "set it to the token alone, on one line"))?;
+        let mut login = login.map_err(|_| {
+            misuse(format!("{TOKEN} is no valid header"), "set it to the token alone, on one line")
+        })?;
         login.set_sensitive(true);
         Ok(Some(login))
     }
@@ -106,8 +120,10 @@ impl Address {
 
 fn tls() -> Result<ClientTlsConfig, Error> {
     let pem = |name: &str| {
-        let read = setting(name).map(|path| fs_err::read(path).map(|bytes| text::decode_lossy(&bytes)));
-        read.transpose().map_err(|error| misuse(error.to_string(), format!("set {name} to a PEM file")))
+        let read =
+            setting(name).map(|path| fs_err::read(path).map(|bytes| text::decode_lossy(&bytes)));
+        read.transpose()
+            .map_err(|error| misuse(error.to_string(), format!("set {name} to a PEM file")))
     };
     let config = match pem(AUTHORITY)? {
         Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
@@ -116,7 +132,10 @@ fn tls() -> Result<ClientTlsConfig, Error> {
     match (pem(CERTIFICATE)?, pem(KEY)?) {
         (Some(certificate), Some(key)) => Ok(config.identity(Identity::from_pem(certificate, key))),
         (None, None) => Ok(config),
-        _ => Err(misuse("a client certificate needs its key", format!("set both {CERTIFICATE} and {KEY}"))),
+        _ => Err(misuse(
+            "a client certificate needs its key",
+            format!("set both {CERTIFICATE} and {KEY}"),
+        )),
     }
 }
 
@@ -132,9 +151,12 @@ mod tests {
 
     #[test]
     fn an_address_names_the_instance_and_the_workers_properties() {
-        for text in [" GRPCS://farm:443/a/b/?pool=x&OSFamily=linux\n", "unix:/run/x?pool=x&instance=a/b&OSFamily=linux"] {
+        for text in [
+            " GRPCS://farm:443/a/b/?pool=x&OSFamily=linux\n",
+            "unix:/run/x?pool=x&instance=a/b&OSFamily=linux",
+        ] {
             let address = Address::parse(text).unwrap();
-            let properties = address.platform.unwrap().properties;
+            let properties = address.platform(&[]).unwrap().properties;
             let names: Vec<&str> = properties.iter().map(|property| &*property.name).collect();
             assert_eq!((&*address.instance, names), ("a/b", vec!["OSFamily", "pool"]));
         }

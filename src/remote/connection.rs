@@ -115,9 +115,13 @@ pub fn fault(status: Status) -> io::Error {
         None => format!("{} ({:?})", status.message(), status.code()),
     };
     match status.code() {
-        Code::Unauthenticated | Code::PermissionDenied => io::Error::new(ErrorKind::PermissionDenied, cause),
+        Code::Unauthenticated | Code::PermissionDenied => {
+            io::Error::new(ErrorKind::PermissionDenied, cause)
+        }
         Code::DeadlineExceeded => io::Error::new(ErrorKind::TimedOut, cause),
-        Code::InvalidArgument | Code::Unimplemented | Code::OutOfRange | Code::Cancelled => io::Error::other(cause),
+        Code::InvalidArgument | Code::Unimplemented | Code::OutOfRange | Code::Cancelled => {
+            io::Error::other(cause)
+        }
         _ => passing(cause),
     }
 }

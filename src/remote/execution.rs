@@ -9,7 +9,10 @@ use tonic::{Code, Status, Streaming};
 
 use super::Remote;
 use super::connection::fault;
-use super::protocol::{self, ActionResult, BlobId, BlobQuery, ExecuteMetadata, ExecuteRequest, ExecuteResponse, Named, Operation};
+use super::protocol::{
+    self, ActionResult, BlobId, BlobQuery, ExecuteMetadata, ExecuteRequest, ExecuteResponse, Named,
+    Operation,
+};
 use crate::halt::Halt;
 use crate::http::{Attempts, passing};
 use crate::progress::Task;
@@ -33,16 +36,24 @@ impl Current {
 impl Remote {
     /// Some servers keep failures too, which may have been the machine's fault.
     pub(super) fn earlier_success(&self, action: &BlobId) -> io::Result<Option<ActionResult>> {
-        let query = BlobQuery { instance: self.address.instance.clone(), blobs: vec![action.clone()] };
+        let query =
+            BlobQuery { instance: self.address.instance.clone(), blobs: vec![action.clone()] };
         match self.connection.call::<ActionResult>(protocol::CACHED_RESULT, query) {
             Ok(result) => Ok(Some(result).filter(|result| result.exit_code == 0)),
-            Err(status) if matches!(status.code(), Code::NotFound | Code::Unimplemented) => Ok(None),
+            Err(status) if matches!(status.code(), Code::NotFound | Code::Unimplemented) => {
+                Ok(None)
+            }
             Err(status) => Err(fault(status)),
         }
     }
 
     /// A dropped stream is picked up again, while the action runs on.
-    pub(super) fn execute(&self, action: &BlobId, task: &Task, halt: &Halt) -> io::Result<ActionResult> {
+    pub(super) fn execute(
+        &self,
+        action: &BlobId,
+        task: &Task,
+        halt: &Halt,
+    ) -> io::Result<ActionResult> {
         let current = Current::default();
         let _cancel = self.cancel_at_the_end(current.clone())?;
         let instance = self.address.instance.clone();
@@ -57,7 +68,8 @@ impl Remote {
             };
             halt.check()?;
             // The caller starts again what the server does not know.
-            let Some(name) = current.name().clone().filter(|_| status.code() != Code::NotFound) else {
+            let Some(name) = current.name().clone().filter(|_| status.code() != Code::NotFound)
+            else {
                 return Err(fault(status));
             };
             if opened.elapsed() > HEALTHY_STREAM {
@@ -84,7 +96,8 @@ impl Remote {
         let mut is_queued = true;
         loop {
             if let Some(next) = self.connection.within(LOOK_INTERVAL, stream.message()) {
-                let operation = next?.ok_or_else(|| Status::unavailable("it dropped the stream"))?;
+                let operation =
+                    next?.ok_or_else(|| Status::unavailable("it dropped the stream"))?;
                 if operation.is_done {
                     return Ok(operation);
                 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::protocol::{BlobId, Directory, DirectoryNode, FileNode, NodeProperties, SymlinkNode, Timestamp};
+use super::protocol::{
+    BlobId, Directory, DirectoryNode, FileNode, NodeProperties, SymlinkNode, Timestamp,
+};
 use crate::store::{Digest, Entry, FIXED_TIME, Folder, RelativePath};
 
 #[derive(Clone)]
@@ -43,12 +45,19 @@ impl Blobs {
             let inside = open.remove(path).unwrap_or_default();
             let parent = open.entry(path.parent()).or_default();
             match *entry {
-                Entry::Directory => parent.directories.push(DirectoryNode { name, blob: blobs.add_sealed(inside) }),
+                Entry::Directory => {
+                    parent.directories.push(DirectoryNode { name, blob: blobs.add_sealed(inside) })
+                }
                 Entry::File { digest, size, executable } => {
                     let blob = BlobId::new(digest, size);
                     blobs.contents.insert(blob.clone(), Content::File(folder.root.join(path)));
                     let properties = Some(sealed(Some(if executable { 0o555 } else { 0o444 })));
-                    parent.files.push(FileNode { name, blob, is_executable: executable, properties });
+                    parent.files.push(FileNode {
+                        name,
+                        blob,
+                        is_executable: executable,
+                        properties,
+                    });
                 }
                 Entry::Link { ref target } => {
                     let (target, properties) = (target.clone(), Some(sealed(None)));
@@ -65,7 +74,12 @@ impl Blobs {
         let (mut blobs, mut folder) = (Self::default(), Directory::default());
         for (name, path) in programs {
             let blob = blobs.add_file(path)?;
-            folder.files.push(FileNode { name: name.clone(), blob, is_executable: true, properties: None });
+            folder.files.push(FileNode {
+                name: name.clone(),
+                blob,
+                is_executable: true,
+                properties: None,
+            });
         }
         blobs.root = blobs.add_directory(folder);
         Ok(blobs)
@@ -95,7 +109,11 @@ impl Blobs {
     }
 
     /// Adds a folder that holds other sets' roots, and some files of its own.
-    pub fn add_top(&mut self, folders: &BTreeMap<String, Arc<Self>>, files: &BTreeMap<String, Vec<u8>>) -> BlobId {
+    pub fn add_top(
+        &mut self,
+        folders: &BTreeMap<String, Arc<Self>>,
+        files: &BTreeMap<String, Vec<u8>>,
+    ) -> BlobId {
         let mut top = Directory::default();
         for (name, folder) in folders {
             top.directories.push(DirectoryNode { name: name.clone(), blob: folder.root.clone() });

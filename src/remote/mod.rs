@@ -62,6 +62,8 @@ pub struct Remote {
     sent: Mutex<BTreeSet<BlobId>>,
 }
 
+pub type Properties = &'static [(&'static str, &'static str)];
+
 /// A command, the folder that it starts in, and the files that it leaves there.
 pub struct Command<'a> {
     pub arguments: Vec<String>,
@@ -71,19 +73,26 @@ pub struct Command<'a> {
     pub files: BTreeMap<String, Vec<u8>>,
     /// The first is always written. Without it, the command is taken to have been killed.
     pub outputs: &'a [&'a str],
+    /// Asked of the worker, unless the address says otherwise.
+    pub properties: Properties,
 }
 
 impl Remote {
     /// Uses no network until there is something to run.
     pub fn new(address: &str, offline: bool) -> Result<Self, Error> {
         let address = Address::parse(address)?;
-        let (connection, is_forbidden) = (Connection::new(&address)?.into(), offline && !address.is_socket());
+        let (connection, is_forbidden) =
+            (Connection::new(&address)?.into(), offline && !address.is_socket());
         let (batch_limit, described, sent) = Default::default();
         Ok(Self { address, is_forbidden, connection, batch_limit, described, sent })
     }
 
     /// A folder of that name always holds the same, so `describe` is called once for it.
-    pub fn folder<E>(&self, name: &str, describe: impl FnOnce() -> Result<Blobs, E>) -> Result<Arc<Blobs>, E> {
+    pub fn folder<E>(
+        &self,
+        name: &str,
+        describe: impl FnOnce() -> Result<Blobs, E>,
+    ) -> Result<Arc<Blobs>, E> {
         let mut described = self.described.lock().unwrap_or_else(PoisonError::into_inner);
         if !described.contains_key(name) {
             described.insert(name.to_owned(), describe()?.into());
@@ -101,7 +110,10 @@ impl Remote {
         halt: &Halt,
     ) -> Result<Option<Task>, Error> {
         if self.is_forbidden {
-            return Err(self.error("--offline forbids reaching it", "leave out --offline, or build here with --remote ''"));
+            return Err(self.error(
+                "--offline forbids reaching it",
+                "leave out --offline, or build here with --remote ''",
+            ));
         }
         let action = self.action(command);
         let (mut task, mut trusts_earlier) = (None, true);
@@ -114,7 +126,9 @@ impl Remote {
                     self.send(command, &action, halt)?;
                     let ended = self.execute(&action.root, task.get_or_insert_with(&start), halt);
                     // It may have dropped blobs that it had.
-                    ended.inspect_err(|_| self.sent.lock().unwrap_or_else(PoisonError::into_inner).clear())?
+                    ended.inspect_err(|_| {
+                        self.sent.lock().unwrap_or_else(PoisonError::into_inner).clear()
+                    })?
                 }
             };
             // A result whose blobs are gone or damaged is made again.
@@ -135,7 +149,7 @@ impl Remote {
     fn action(&self, command: &Command<'_>) -> Blobs {
         let mut outputs: Vec<String> = command.outputs.iter().map(ToString::to_string).collect();
         outputs.sort();
-        let (mut blobs, platform) = (Blobs::default(), self.address.platform.clone());
+        let (mut blobs, platform) = (Blobs::default(), self.address.platform(command.properties));
         let message = protocol::Command {
             arguments: command.arguments.clone(),
             output_files: outputs.clone(),
@@ -144,7 +158,8 @@ impl Remote {
         };
         let input_root = blobs.add_top(&command.folders, &command.files);
         let command = blobs.add_bytes(message.encode_to_vec());
-        blobs.root = blobs.add_bytes(protocol::Action { command, input_root, platform }.encode_to_vec());
+        blobs.root =
+            blobs.add_bytes(protocol::Action { command, input_root, platform }.encode_to_vec());
         blobs
     }
 
@@ -155,20 +170,32 @@ impl Remote {
         self.send_missing("", action, halt)
     }
 
-    fn receive_outputs(&self, command: &Command<'_>, result: &ActionResult, results: &Path, halt: &Halt) -> io::Result<()> {
+    fn receive_outputs(
+        &self,
+        command: &Command<'_>,
+        result: &ActionResult,
+        results: &Path,
+        halt: &Halt,
+    ) -> io::Result<()> {
         let blob_of = |name: &str| result.output_files.iter().find(|file| file.path == name);
         if blob_of(command.outputs[0]).is_none() {
             let mut said = result.stderr.clone();
-            if let Some(blob) = result.stderr_blob.as_ref().filter(|blob| blob.size <= MAX_STDERR_BYTES) {
+            if let Some(blob) =
+                result.stderr_blob.as_ref().filter(|blob| blob.size <= MAX_STDERR_BYTES)
+            {
                 self.receive(blob, &results.join("stderr"), halt)?;
                 said = fs_err::read(results.join("stderr"))?;
             }
             let (code, said) = (result.exit_code, String::from_utf8_lossy(&said));
-            return Err(passing(format!("its worker ended early, with exit code {code}\n{said}").trim_end()));
+            return Err(passing(
+                format!("its worker ended early, with exit code {code}\n{said}").trim_end(),
+            ));
         }
         for name in command.outputs {
             store::remove_all(&results.join(name))?;
-            blob_of(name).iter().try_for_each(|file| self.receive(&file.blob, &results.join(name), halt))?;
+            blob_of(name)
+                .iter()
+                .try_for_each(|file| self.receive(&file.blob, &results.join(name), halt))?;
         }
         Ok(())
     }

@@ -140,7 +140,7 @@ pub struct Platform {
     pub properties: Vec<Property>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Message)]
+#[derive(Clone, Message)]
 pub struct Property {
     #[prost(string, tag = 1)]
     pub name: String,
@@ -277,6 +277,10 @@ pub struct Status {
 
 impl Status {
     pub fn into_result(self) -> Result<(), tonic::Status> {
-        if self.code == 0 { Ok(()) } else { Err(tonic::Status::new(self.code.into(), self.message)) }
+        if self.code == 0 {
+            Ok(())
+        } else {
+            Err(tonic::Status::new(self.code.into(), self.message))
+        }
     }
 }

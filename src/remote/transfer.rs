@@ -9,7 +9,10 @@ use bytesize::ByteSize;
 use super::Remote;
 use super::connection::fault;
 use super::inputs::{Blobs, Content};
-use super::protocol::{self, BatchUpdateRequest, BatchUpdateResponse, BlobId, BlobQuery, BlobUpdate, Named, ReadResponse, ServerCapabilities, WriteRequest};
+use super::protocol::{
+    self, BatchUpdateRequest, BatchUpdateResponse, BlobId, BlobQuery, BlobUpdate, Named,
+    ReadResponse, ServerCapabilities, WriteRequest,
+};
 use crate::halt::Halt;
 use crate::http::passing;
 use crate::progress;
@@ -60,12 +63,15 @@ impl Remote {
     }
 
     fn missing<'b>(&self, blobs: &'b Blobs) -> io::Result<Vec<(&'b BlobId, &'b Content)>> {
-        let (all, mut missing): (Vec<BlobId>, _) = (blobs.contents.keys().cloned().collect(), Vec::new());
+        let (all, mut missing): (Vec<BlobId>, _) =
+            (blobs.contents.keys().cloned().collect(), Vec::new());
         for some in all.chunks(BLOBS_PER_QUERY) {
             let query = BlobQuery { instance: self.address.instance.clone(), blobs: some.to_vec() };
             // The answer lists its blobs under the same tag.
-            let answer: BlobQuery = self.connection.call(protocol::FIND_MISSING, query).map_err(fault)?;
-            missing.extend(answer.blobs.iter().filter_map(|blob| blobs.contents.get_key_value(blob)));
+            let answer: BlobQuery =
+                self.connection.call(protocol::FIND_MISSING, query).map_err(fault)?;
+            missing
+                .extend(answer.blobs.iter().filter_map(|blob| blobs.contents.get_key_value(blob)));
         }
         Ok(missing)
     }
@@ -75,7 +81,8 @@ impl Remote {
             return Ok(*limit);
         }
         let request = Named { name: self.address.instance.clone() };
-        let server: ServerCapabilities = self.connection.call(protocol::CAPABILITIES, request).map_err(fault)?;
+        let server: ServerCapabilities =
+            self.connection.call(protocol::CAPABILITIES, request).map_err(fault)?;
         let own = server.cache.map(|cache| cache.max_batch_bytes).filter(|limit| *limit > 0);
         Ok(*self.batch_limit.get_or_init(|| own.unwrap_or(BATCH_BYTES).min(BATCH_BYTES)))
     }
@@ -85,12 +92,14 @@ impl Remote {
             return Ok(());
         }
         let request = BatchUpdateRequest { instance: self.address.instance.clone(), blobs };
-        let answer: BatchUpdateResponse = self.connection.call(protocol::BATCH_UPDATE, request).map_err(fault)?;
+        let answer: BatchUpdateResponse =
+            self.connection.call(protocol::BATCH_UPDATE, request).map_err(fault)?;
         answer.responses.into_iter().try_for_each(|each| each.status.into_result()).map_err(fault)
     }
 
     fn send_stream(&self, blob: &BlobId, content: &Content) -> io::Result<()> {
-        let unique = Digest::of(format!("{:?} {}", std::time::SystemTime::now(), std::process::id())).hex();
+        let unique =
+            Digest::of(format!("{:?} {}", std::time::SystemTime::now(), std::process::id())).hex();
         let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &unique[range]).join("-");
         let mut resource = self.resource(&format!("uploads/{uuid}/blobs"), blob);
         let (mut file, size) = (content.open()?, blob.size);
@@ -101,22 +110,32 @@ impl Remote {
             let (resource, is_last) = (std::mem::take(&mut resource), offset + CHUNK_BYTES >= size);
             Some(WriteRequest { resource, offset, is_last, data })
         });
-        self.connection.upload::<()>(protocol::WRITE, tokio_stream::iter(chunks), size).map_err(fault)
+        self.connection
+            .upload::<()>(protocol::WRITE, tokio_stream::iter(chunks), size)
+            .map_err(fault)
     }
 
     /// Writes the blob to `path`. Other bytes than its name promises are an error that may pass.
     pub(super) fn receive(&self, blob: &BlobId, path: &Path, halt: &Halt) -> io::Result<()> {
         if blob.size > MAX_BYTES {
-            return Err(io::Error::other(format!("a result is over the limit of {}", ByteSize(MAX_BYTES))));
+            return Err(io::Error::other(format!(
+                "a result is over the limit of {}",
+                ByteSize(MAX_BYTES)
+            )));
         }
         let mut file = Hashing::new(fs_err::File::create(path)?);
         if blob.size > 0 {
             let (connection, name) = (&self.connection, self.resource("blobs", blob));
-            let mut stream = connection.open::<ReadResponse>(protocol::READ, Named { name }).map_err(fault)?;
+            let mut stream =
+                connection.open::<ReadResponse>(protocol::READ, Named { name }).map_err(fault)?;
             while file.size() <= blob.size {
                 halt.check()?;
                 let next = connection.within(connection.stall_limit, stream.message());
-                let Some(chunk) = next.unwrap_or_else(|| Err(connection.stalled())).map_err(fault)? else { break };
+                let Some(chunk) =
+                    next.unwrap_or_else(|| Err(connection.stalled())).map_err(fault)?
+                else {
+                    break;
+                };
                 file.write_all(&chunk.data)?;
             }
         }

@@ -120,7 +120,9 @@ impl TreeWriter {
     pub fn add_folder(&mut self, place: &RelativePath, folder: &Folder) -> Result<(), Error> {
         self.add_directory(place)?;
         let mut entries = folder.tree.entries.iter();
-        entries.try_for_each(|(path, entry)| self.add_stored(&place.join(path), &folder.root.join(path), entry))
+        entries.try_for_each(|(path, entry)| {
+            self.add_stored(&place.join(path), &folder.root.join(path), entry)
+        })
     }
 
     /// Copies a tree from outside the store, where a link would let a later edit reach it.

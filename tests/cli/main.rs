@@ -12,6 +12,7 @@ mod fetch;
 mod formats;
 mod fuzz;
 mod generate;
+mod graph;
 mod harness;
 mod indexes;
 mod limits;

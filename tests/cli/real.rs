@@ -150,13 +150,13 @@ fn with_no_device_ollama_answers_on_the_cpu() {
 fn another_user_builds_the_same_bytes_in_another_store_folder_umask_zone_and_job_count() {
     let (workspace, stranger) = (Workspace::shared(), Stranger::new());
     let ours = ollama::runner();
-    workspace.bundle(["log", "ollama-sycl", "--step", "backend"]).succeeds().says("IntelLLVM");
+    workspace.bundle(["log", "ollama-sycl", "--step", "backend-plan"]).succeeds().says("IntelLLVM");
 
     stranger.take_downloads(&workspace.store);
     let script =
         r#"umask 077; TZ=Asia/Kolkata LANG=tr_TR.UTF-8 "$BUNDLE" build --offline --jobs 5"#;
     let theirs = stranger.shell(script).run().succeeds().says("Building backend");
-    stranger.shell(r#""$BUNDLE" log --step backend"#).run().succeeds().says("IntelLLVM");
+    stranger.shell(r#""$BUNDLE" log --step backend-plan"#).run().succeeds().says("IntelLLVM");
     assert!(theirs.last_line().starts_with(stranger.path("").to_str().unwrap()));
     let mut hash = stranger.shell(r#"sha256sum <"$0""#);
     hash.arg(theirs.last_line()).run().succeeds().says(&sha256(&ours));

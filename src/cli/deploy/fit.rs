@@ -62,7 +62,9 @@ pub fn build(context: &Context, caches: &Trusted, selected: &Selected) -> miette
     let (target, opened, store) =
         (selected.target()?, caches.open(context, None)?, context.store()?);
     let builder = caches.builder(context, &store, &opened)?;
-    if !builder.is_remote() && builder.plan(&target)?.steps.iter().any(|step| step.from == Origin::Build) {
+    if !builder.is_remote()
+        && builder.plan(&target)?.steps.iter().any(|step| step.from == Origin::Build)
+    {
         // Before the gigabytes are downloaded.
         bubblewrap::locate(&builder.fetcher)?;
     }

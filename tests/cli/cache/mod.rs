@@ -5,7 +5,7 @@ mod conformance;
 mod export;
 mod key;
 mod plan;
-mod proxy;
+pub mod proxy;
 mod publishing;
 mod real;
 mod registries;

@@ -18,6 +18,7 @@ pub enum Fault {
 struct Shared {
     fault: Mutex<Fault>,
     transferred: AtomicU64,
+    clients: Mutex<Vec<TcpStream>>,
 }
 
 pub struct Proxy {
@@ -34,6 +35,7 @@ impl Proxy {
         let shared = Arc::clone(&proxy.shared);
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
+                shared.clients.lock().unwrap().push(client.try_clone().unwrap());
                 let shared = Arc::clone(&shared);
                 std::thread::spawn(move || relay(&client, port, &shared));
             }
@@ -43,6 +45,12 @@ impl Proxy {
 
     pub fn set(&self, fault: Fault) {
         *self.shared.fault.lock().unwrap() = fault;
+    }
+
+    pub fn cut_open_connections(&self) {
+        for client in self.shared.clients.lock().unwrap().drain(..) {
+            let _ = client.shutdown(Shutdown::Both);
+        }
     }
 
     /// The bytes in both directions since the last call.

@@ -34,10 +34,10 @@ fn it_shares_all_that_gcc_builds_with_llama_cpp_sycl() {
     workspace.build(&[WITH_NEWEST]);
     workspace.bundle(["init", "llama-cpp-sycl"]).succeeds();
     let recipe = "recipes/llama-cpp-sycl/recipe.toml";
-    let output = "[output.ggml]\nfiles = { 'ggml.h' = 'host-source:ggml/include/ggml.h' }\nrequires = ['ggml-reference']";
+    let output = "[output.ggml]\nfiles = { 'ggml.h' = 'host-source:ggml/include/ggml.h' }\nrequires = ['ggml-base']";
     workspace.write(recipe, workspace.read(recipe) + output);
     let build = workspace.bundle(["build", "llama-cpp-sycl", "--output=ggml"]).succeeds();
-    build.never_says("Building ggml-reference");
+    build.never_says("Building ggml-base");
 }
 
 #[test]

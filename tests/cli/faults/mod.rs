@@ -1,6 +1,6 @@
 //! Kills, full disks, read-only stores and crowds: the next build always gives the right bytes.
 
-mod project;
+pub mod project;
 mod stuck;
 
 use project::{PLACEHOLDER, Project};

@@ -31,7 +31,7 @@ pub fn debian_12_unpacked() -> PathBuf {
     })
 }
 
-fn packages(suite: &str, names: &str) -> Vec<PathBuf> {
+pub fn packages(suite: &str, names: &str) -> Vec<PathBuf> {
     let folder = tools::once(&format!("driver-{suite}"), |folder| {
         let workspace = Workspace::shared();
         let source = format!("{{ debs = {names}, suite = '{suite}', depends = true }}");

@@ -113,7 +113,11 @@ fn a_missing_onednn_package_fails_the_build() {
     let workspace = Workspace::shared();
     workspace.bundle(["init"]).succeeds();
     fs_err::remove_dir_all(workspace.path("recipes/sycl/cmake/onednn")).unwrap();
-    workspace.bundle(["build"]).exits(1).says("step `backend` failed").says("dnnl-config.cmake");
+    workspace
+        .bundle(["build"])
+        .exits(1)
+        .says("step `backend-plan` failed")
+        .says("dnnl-config.cmake");
 }
 
 #[test]
