@@ -2,7 +2,7 @@
 
 const ROW: u32 = 44;
 /// Where the bars begin, and how long the slower side's is.
-const LEFT: u32 = 310;
+const LEFT: u32 = 370;
 const LONGEST: f64 = 270.0;
 
 /// Draws the rows of a page that hold a race's result, each scaled to its slower side.
@@ -29,7 +29,7 @@ pub fn draw(page: &[&str]) -> String {
         top += ROW;
     }
     format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="800" height="{top}" font-family="sans-serif" font-size="13">
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="960" height="{top}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="white"/>
 {}
 </svg>

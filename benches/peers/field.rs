@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use crate::races::{Race, Side};
+use crate::races::{COLD_NEWEST, Race, Side};
 
 const BUNDLE: &str = env!("CARGO_BIN_EXE_bundle");
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
@@ -39,6 +39,8 @@ struct Pin {
 pub struct Field {
     work: tempfile::TempDir,
     variables: BTreeMap<&'static str, PathBuf>,
+    /// The sides that take too long to run twice.
+    measured: BTreeMap<Side, Duration>,
 }
 
 impl Field {
@@ -53,18 +55,23 @@ impl Field {
             ("BUNDLE", BUNDLE.into()),
             ("BUNDLE_STORE", store.clone()),
             ("WORK", work.path().to_owned()),
+            ("RESULTS", results()),
+            ("FARM_TOOLS", Path::new(CHECKOUT).join("tests/tools/farm")),
             ("SCRIPTS", peers.join("scripts")),
             ("TOOLS", peers.join("tools")),
             ("DNNL_PACKAGE", Path::new(CHECKOUT).join("recipes/sycl/cmake/onednn")),
             ("SERVER", serve(work.path().join("served"))?.into()),
         ];
-        let mut field = Self { variables: variables.into(), work };
+        let mut field = Self { variables: variables.into(), work, measured: BTreeMap::new() };
         let folder = field.work.path().to_owned();
-        let fetch =
-            "for recipe in hello ollama-sycl llama-cpp-sycl; do $BUNDLE fetch $recipe; done";
-        field.shell(&folder, &format!("require_peers; {fetch}"))?;
+        let fetch = "for recipe in bubblewrap hello ollama-sycl llama-cpp-sycl; do $BUNDLE fetch $recipe; done";
+        field.shell(&folder, &format!("require_peers; mkdir -p \"$RESULTS\"; {fetch}"))?;
         for (name, script) in [
             ("RUNNER", "$BUNDLE build"),
+            (
+                "BUILDBOX",
+                r#"echo "$(tree_of "$FARM_TOOLS" buildbox)/buildstream/subprojects/buildbox""#,
+            ),
             ("MICROMAMBA", r#"echo "$(tree_of "$TOOLS" micromamba)/bin/micromamba""#),
             ("RATTLER_BUILD", r#"echo "$(tree_of "$TOOLS" rattler-build)/bin/rattler-build""#),
         ] {
@@ -76,13 +83,22 @@ impl Field {
 
     /// Our median time and theirs. The sides take turns, so that a change in the machine's speed
     /// falls on both.
-    pub fn run(&self, race: &Race) -> Result<[Duration; 2]> {
+    pub fn run(&mut self, race: &Race) -> Result<[Duration; 2]> {
         let folder = self.empty_folder()?;
         self.shell(&folder, race.prepare)?;
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..race.rounds {
-            for (side, times) in [race.ours, race.theirs].into_iter().zip(&mut times) {
-                times.push(self.time(&folder, side)?);
+            for (sides, times) in
+                [race.theirs, &[race.ours]].into_iter().zip(times.iter_mut().rev())
+            {
+                let mut total = Duration::ZERO;
+                for &side in sides {
+                    let earlier = self.measured.get(&side).copied().filter(|_| race.rounds == 1);
+                    let time = earlier.map_or_else(|| self.time(&folder, side), Ok)?;
+                    self.measured.insert(side, time);
+                    total += time;
+                }
+                times.push(total);
             }
         }
         Ok(times.map(|mut times| *times.select_nth_unstable(race.rounds / 2).1))
@@ -91,11 +107,29 @@ impl Field {
     /// The runner's sizes, and the peak memory if a race has noted it.
     pub fn sizes(&self) -> Result<Vec<(&'static str, ByteSize)>> {
         let measure = r#"tar -xf "$RUNNER"; du -sb lib | cut -f1; stat -c %s "$RUNNER"
-            [[ ! -e $WORK/peak-memory ]] || echo $(($(<"$WORK/peak-memory") * 1024))"#;
-        let names = ["runner, unpacked", "runner, packed", "peak memory of a cold build"];
+            for place in local remote; do peak_memory $place; done"#;
+        let names = [
+            "runner, unpacked",
+            "runner, packed",
+            "peak memory, local builds",
+            "peak memory, remote builds",
+        ];
         let output = self.shell(&self.empty_folder()?, measure)?;
-        let sizes = names.into_iter().zip(output.lines());
+        let sizes = names.into_iter().zip(output.lines()).filter(|(_, bytes)| *bytes != "0");
         sizes.map(|(name, bytes)| Ok((name, bytes.parse().map_err(Error::other)?))).collect()
+    }
+
+    /// The critical path of the cold build for the newest Ollama, and the sum of its nodes.
+    pub fn critical_path(&self) -> Result<Option<[Duration; 2]>> {
+        if !self.measured.contains_key(&COLD_NEWEST) {
+            return Ok(None);
+        }
+        let trace: serde_json::Value =
+            serde_json::from_slice(&fs_err::read(results().join("ollama-0.40.18.json"))?)?;
+        let seconds = |field: &str| trace["otherData"]["critical_path"][field].as_f64();
+        let times = seconds("seconds").zip(seconds("total_seconds"));
+        let times = times.ok_or_else(|| Error::other("the trace has no critical path"))?;
+        Ok(Some(<[f64; 2]>::from(times).map(Duration::from_secs_f64)))
     }
 
     fn empty_folder(&self) -> Result<PathBuf> {
@@ -128,8 +162,13 @@ impl Field {
 
 impl Drop for Field {
     fn drop(&mut self) {
-        let _ = self.shell(self.work.path(), "remove race");
+        let _ = self.shell(self.work.path(), "remove race newest");
     }
+}
+
+/// Where traces and logs are left, to look into afterwards.
+fn results() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers")
 }
 
 /// Gives the peers the same pinned files, under their own names.

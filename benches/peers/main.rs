@@ -9,7 +9,7 @@ use std::io::Result;
 use std::time::Duration;
 
 use field::Field;
-use races::{RACES, Race};
+use races::RACES;
 
 const PAGE: &str = "docs/performance.md";
 const CHART: &str = "docs/performance.svg";
@@ -17,10 +17,13 @@ const CHART: &str = "docs/performance.svg";
 fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let is_chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
-    let field = Field::prepare()?;
+    let mut field = Field::prepare()?;
 
     for race in RACES.iter().filter(|race| is_chosen(race.work)) {
-        record(race.work, &outcome(race, field.run(race)?))?;
+        record(race.work, &outcome(race.peer, race.goal, field.run(race)?))?;
+    }
+    if let Some(times) = field.critical_path()? {
+        record("that runner's critical path", &outcome("the sum of its nodes", 6.0, times))?;
     }
     for (name, size) in field.sizes()? {
         record(name, &size.display().si().to_string())?;
@@ -28,9 +31,9 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn outcome(Race { peer, goal, .. }: &Race, [ours, theirs]: [Duration; 2]) -> String {
+fn outcome(peer: &str, goal: f64, [ours, theirs]: [Duration; 2]) -> String {
     let speedup = theirs.div_duration_f64(ours);
-    let verdict = if speedup < *goal { ", missed" } else { "" };
+    let verdict = if speedup < goal { ", missed" } else { "" };
     format!("{ours:.1?} | {peer} | {theirs:.1?} | {speedup:.2} | {goal:.2}{verdict}")
 }
 

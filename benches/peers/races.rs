@@ -9,45 +9,89 @@ pub struct Race {
     /// Runs once, in the race's empty folder.
     pub prepare: &'static str,
     pub ours: Side,
-    pub theirs: Side,
+    /// Their times add up. In a race of one round, a side that has run already is not run again.
+    pub theirs: &'static [Side],
 }
 
 /// What runs before each round, and what is timed.
 pub type Side = [&'static str; 2];
 
-pub const RACES: [Race; 8] = [
+pub const COLD_NEWEST: Side = [
+    r#"downloads_only "$WORK/newest""#,
+    r#"note_peak_memory local $BUNDLE build --with ollama=0.40.18 --offline --store "$WORK/newest" --trace "$RESULTS/ollama-0.40.18.json""#,
+];
+const UPSTREAM_BACKEND: Side =
+    ["install_toolchain; unpack_llama_cpp", "compile_backend llama.cpp/ggml"];
+
+pub const RACES: [Race; 11] = [
     Race {
         work: "cold `ollama-sycl`",
         peer: "the plain script",
-        goal: 2.5,
+        goal: 5.0,
         rounds: 1,
         prepare: r#"tar -xf "$WORK"/crate/*.crate; mv whisper*/whisper.cpp/ggml .; touch ggml/ggml.pc.in"#,
-        ours: ["downloads_only", "note_peak_memory $BUNDLE build --offline --store store"],
-        theirs: ["", "install_toolchain; compile_backend ggml; copy_by_glob"],
+        ours: ["downloads_only", "note_peak_memory local $BUNDLE build --offline --store store"],
+        theirs: &[["", "install_toolchain; compile_backend ggml; copy_by_glob"]],
     },
     Race {
-        work: "cold ggml-sycl of recent llama.cpp",
-        peer: "CMake and ninja",
+        work: "cold runner for Ollama 0.40.18",
+        peer: "CMake and ninja, the backend alone",
+        goal: 3.5,
+        rounds: 1,
+        prepare: "",
+        ours: COLD_NEWEST,
+        theirs: &[UPSTREAM_BACKEND],
+    },
+    Race {
+        work: "that runner, its slowest file edited",
+        peer: "our cold build",
+        goal: 4.0,
+        rounds: 1,
+        prepare: "",
+        ours: [
+            "$BUNDLE init; edit_backend fused-gemm.cpp",
+            r#"$BUNDLE build --with ollama=0.40.18 --offline --store "$WORK/newest" 2>&1 | tee log
+            [[ $(grep -c 'Building backend-units' log) == 1 && $(<log) == *'Finished backend in'* ]]"#,
+        ],
+        theirs: &[COLD_NEWEST],
+    },
+    Race {
+        work: "second remote build of `ollama-sycl`, in an empty store",
+        peer: "the first",
+        goal: 1.0,
+        rounds: 1,
+        prepare: "",
+        ours: [
+            "downloads_only",
+            "remote_build 2>&1 | tee log; [[ $(<log) != *Sent* && $(<log) != *Building* ]]",
+        ],
+        theirs: &[["downloads_only", "remote_build"]],
+    },
+    Race {
+        work: "cold `llama-cpp-sycl`",
+        peer: "CMake and ninja, the same programs",
         goal: 2.0,
         rounds: 1,
-        prepare: r#"$BUNDLE init llama-cpp-sycl; install_toolchain
-            tar -xf "$WORK"/sdist/*.gz; mv llama_cpp*/vendor/llama.cpp/ggml .; touch ggml/ggml.pc.in
-            printf '[output.backend]\nrequires = ["backend"]\nfiles = {}' >>recipes/llama-cpp-sycl/recipe.toml"#,
+        prepare: "",
         ours: [
-            "downloads_only; $BUNDLE fetch llama-cpp-sycl --output backend --store store",
-            "$BUNDLE build llama-cpp-sycl --output backend --offline --store store",
+            "downloads_only",
+            r#"note_peak_memory local $BUNDLE build llama-cpp-sycl --offline --store store --trace "$RESULTS/llama-cpp-sycl.json"
+            $BUNDLE log --store store --step tools >"$RESULTS/tools.log""#,
         ],
-        theirs: ["", "compile_backend ggml"],
+        theirs: &[
+            UPSTREAM_BACKEND,
+            ["install_toolchain; unpack_llama_cpp", "compile_programs llama.cpp"],
+        ],
     },
     Race {
         work: "nothing changed",
         peer: "Nix, one built step",
-        goal: 1.0,
+        goal: 3.0,
         rounds: 51,
         prepare: r#"echo 'derivation { name = "one"; system = builtins.currentSystem;
             builder = "/bin/sh"; args = [ "-c" "echo >$out" ]; }' >default.nix; nix_build"#,
         ours: ["", "$BUNDLE build"],
-        theirs: ["", "nix_build"],
+        theirs: &[["", "nix_build"]],
     },
     Race {
         work: "cold `hello`",
@@ -56,10 +100,10 @@ pub const RACES: [Race; 8] = [
         rounds: 5,
         prepare: r#"$BUNDLE init hello; cp "$SCRIPTS/hello.yaml" recipes/hello/recipe.yaml; index_channel "$WORK/hello""#,
         ours: ["downloads_only", "$BUNDLE build hello --offline --store store"],
-        theirs: [
+        theirs: &[[
             "remove rattler output",
             r#"RATTLER_CACHE_DIR=$PWD/rattler "$RATTLER_BUILD" build --recipe recipes/hello --channel "file://$WORK/hello" --test skip"#,
-        ],
+        ]],
     },
     Race {
         work: "only the packaging changed",
@@ -71,7 +115,7 @@ pub const RACES: [Race; 8] = [
             r#"sed -i "s/^version = .*/version = '$RANDOM.$RANDOM'/" recipes/ollama-sycl/recipe.toml"#,
             "$BUNDLE build --offline 2>&1 | tee log; [[ $(<log) != *Building* ]]",
         ],
-        theirs: ["", "tar -cf - lib | zstd -9 --long=27 -B16M -T0 >runner.tar.zst"],
+        theirs: &[["", "tar -cf - lib | zstd -9 --long=27 -B16M -T0 >runner.tar.zst"]],
     },
     Race {
         work: "cache hit in an empty store",
@@ -84,7 +128,7 @@ pub const RACES: [Race; 8] = [
             "remove store",
             "$BUNDLE build --store store --cache $SERVER --trust keys/bundle.pub --require-cache",
         ],
-        theirs: ["rm -f runner", "curl --fail --silent $SERVER/runner | tee runner | sha256sum"],
+        theirs: &[["rm -f runner", "curl --fail --silent $SERVER/runner | tee runner | sha256sum"]],
     },
     Race {
         work: "closure of the runner",
@@ -93,10 +137,10 @@ pub const RACES: [Race; 8] = [
         rounds: 21,
         prepare: r#"tar -xf "$RUNNER"; cp "$(tree_of ollama-sycl ollama)/lib/ollama/libggml-base.so.0" lib/ollama"#,
         ours: ["", "$BUNDLE pack lib/ollama --host libz.so.1 --dry-run"],
-        theirs: [
+        theirs: &[[
             "",
             "/usr/bin/python3 /usr/bin/lddtree lib/ollama/sycl/{libggml-sycl.so,lib/{libur_adapter,libze}*}",
-        ],
+        ]],
     },
     Race {
         work: "`pack` of 10 times the files, libraries and bytes",
@@ -105,6 +149,6 @@ pub const RACES: [Race; 8] = [
         rounds: 3,
         prepare: "make_tree small 1; make_tree large 10",
         ours: ["", "$BUNDLE pack large/tree --search large/libs -o large.tar.zst"],
-        theirs: ["", "$BUNDLE pack small/tree --search small/libs -o small.tar.zst"],
+        theirs: &[["", "$BUNDLE pack small/tree --search small/libs -o small.tar.zst"]],
     },
 ];

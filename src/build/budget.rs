@@ -73,7 +73,7 @@ impl Budget {
             Lane::Network if self.transfers < PARALLEL_DOWNLOADS => self.transfers += 1,
             Lane::Remote if self.remote_steps < REMOTE_STEPS => self.remote_steps += 1,
             Lane::Chore if self.chores < PARALLEL_UNPACKS && self.idle_jobs() > 0 => {
-                self.chores += 1
+                self.chores += 1;
             }
             Lane::Compute if self.idle_jobs() > 0 => {
                 // The share lasts as long as the step, so it counts the jobs that chores will return.

@@ -99,7 +99,9 @@ impl<'w> Walk<'w> {
     /// The first failure stops whatever runs. What has finished is in the store.
     pub fn reach(&mut self, goals: &[NodeId]) -> Result<(), Error> {
         let (builder, graph) = (self.builder, self.graph);
-        goals.iter().for_each(|goal| self.want(*goal));
+        for &goal in goals {
+            self.want(goal);
+        }
         let (sender, endings) = mpsc::channel();
         let mut outcome = Ok(());
         std::thread::scope(|scope| {

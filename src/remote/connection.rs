@@ -109,6 +109,18 @@ impl Connection {
 /// As the HTTP client would class it, so that both retry by one rule.
 #[expect(clippy::needless_pass_by_value, reason = "it is for `map_err`")]
 pub fn fault(status: Status) -> io::Error {
+    // A proxy refuses with a web page, which tonic reports as a message that it cannot read.
+    if let Some((_, answer)) = status.message().split_once("response with status: ") {
+        let (cause, is_refusal) = (
+            format!("it answered {answer}"),
+            answer.starts_with("401") || answer.starts_with("403"),
+        );
+        return if is_refusal {
+            io::Error::new(ErrorKind::PermissionDenied, cause)
+        } else {
+            passing(cause)
+        };
+    }
     let cause = match std::error::Error::source(&status) {
         Some(broken) => return passing(root_cause(broken)),
         None if status.message().is_empty() => status.code().description().to_owned(),

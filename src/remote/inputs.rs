@@ -46,7 +46,7 @@ impl Blobs {
             let parent = open.entry(path.parent()).or_default();
             match *entry {
                 Entry::Directory => {
-                    parent.directories.push(DirectoryNode { name, blob: blobs.add_sealed(inside) })
+                    parent.directories.push(DirectoryNode { name, blob: blobs.add_sealed(inside) });
                 }
                 Entry::File { digest, size, executable } => {
                     let blob = BlobId::new(digest, size);

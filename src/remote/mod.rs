@@ -120,17 +120,14 @@ impl Remote {
         let outcome = retry(&self.address, || {
             halt.check()?;
             let earlier = if trusts_earlier { self.earlier_success(&action.root)? } else { None };
-            let result = match earlier {
-                Some(result) => result,
-                None => {
-                    self.send(command, &action, halt)?;
-                    let ended = self.execute(&action.root, task.get_or_insert_with(&start), halt);
-                    // It may have dropped blobs that it had.
-                    ended.inspect_err(|_| {
-                        self.sent.lock().unwrap_or_else(PoisonError::into_inner).clear()
-                    })?
-                }
+            let execute = || {
+                self.send(command, &action, halt)?;
+                self.execute(&action.root, task.get_or_insert_with(&start), halt)
             };
+            // After a failure, the server may lack blobs that it had.
+            let forget =
+                |_: &io::Error| self.sent.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            let result = earlier.map_or_else(execute, Ok).inspect_err(forget)?;
             // A result whose blobs are gone or damaged is made again.
             trusts_earlier = false;
             self.receive_outputs(command, &result, results, halt)

@@ -1,6 +1,7 @@
 # The usual recipe, on the same pins: install the toolchain, CMake and ninja, copy by glob, tar | gzip.
 
 install_toolchain() {
+    [[ ! -e env ]] || return 0
     { echo @EXPLICIT; printf 'file://%s\n' "$WORK"/oneapi/*/*.{conda,tar.bz2}; } >explicit.txt
     "$MICROMAMBA" create --quiet --yes --offline --no-rc --root-prefix mamba --prefix "$PWD/env" --file explicit.txt
     python3 -m venv --without-pip intel
@@ -20,6 +21,18 @@ compile_backend() {
         -DGGML_BUILD_TESTS=OFF -DGGML_BUILD_EXAMPLES=OFF -DBUILD_SHARED_LIBS=ON \
         -DMKL_THREADING=sequential -DMKL_SYCL_THREADING=sequential
     ninja -C build ggml-sycl
+}
+
+# What `llama-cpp-sycl` ships beside the backend. gcc builds it, since icpx is reported never to
+# finish one of the CPU variants.
+compile_programs() {
+    local tools=$PWD/env/bin
+    export PATH=$tools:$PATH CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
+    cmake -G Ninja -B programs -S "$1" -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
+        -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON -DGGML_NATIVE=OFF -DGGML_OPENMP=OFF \
+        -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_UI=OFF \
+        -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF
+    ninja -C programs llama-server llama-cli llama-bench
 }
 
 copy_by_glob() {

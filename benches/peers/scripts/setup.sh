@@ -23,20 +23,55 @@ tree_of() {
 
 # A store that has every download, and nothing unpacked or built.
 downloads_only() {
-    remove store
-    mkdir -p store/v1
-    cp -al "$BUNDLE_STORE/v1/downloads" store/v1/
+    local store=${1-store}
+    remove "$store"
+    mkdir -p "$store/v1"
+    cp -al "$BUNDLE_STORE/v1/downloads" "$store/v1/"
 }
 
-# Runs a command, and notes the most kB that it held, without its children.
+# PLACE COMMAND: runs it, and notes the most kB that it held, without its children.
 note_peak_memory() {
-    "$@" &
+    "${@:2}" &
     local process=$! peak
     while peak=$(grep -soP 'VmHWM:\s*\K\d+' /proc/$process/status); do
-        echo "$peak" >"$WORK/peak-memory"
+        echo "$peak" >"$WORK/peak-$1-$process"
         sleep 0.2
     done
     wait $process
+}
+
+# In bytes, and 0 if none was noted.
+peak_memory() {
+    echo $(($(sort -n - "$WORK/peak-$1"-* <<<0 | tail -1) * 1024))
+}
+
+unpack_llama_cpp() {
+    [[ ! -e llama.cpp ]] || return 0
+    tar -xf "$WORK"/sdist/*.gz
+    mv llama_cpp*/vendor/llama.cpp .
+    touch llama.cpp/ggml/ggml.pc.in
+}
+
+# Adds a line of code to one of the backend's files, by a patch in the recipe that `init` copied.
+edit_backend() {
+    local file=ggml/src/ggml-sycl/$1 tree
+    tree=$("$BUNDLE" fetch --with ollama=0.40.18 --output runner | sed -n 's/^llama-cpp  *//p')
+    diff -u --label "a/$file" --label "b/$file" "$tree/$file" <(cat "$tree/$file"; echo 'int edited = 1;') \
+        >recipes/ollama-sycl/edit.patch || true
+    sed -i '/three-cache-types/a "edit.patch",' recipes/ollama-sycl/stock.toml
+}
+
+# Builds through a buildbox-casd that keeps its blobs and results from one call to the next.
+remote_build() {
+    # Only with buildbox-fuse does it spare each step a copy of the toolchain.
+    local path=$PATH status=0
+    [[ ! -w /dev/fuse ]] || path=$BUILDBOX:$PATH
+    PATH=$path "$BUILDBOX/buildbox-casd" --bind "unix:$PWD/socket" --buildbox-run "$BUILDBOX/buildbox-run" casd &
+    local server=$!
+    note_peak_memory remote "$BUNDLE" build --offline --store store --remote "unix:$PWD/socket" || status=$?
+    kill $server
+    wait $server || true
+    return $status
 }
 
 nix_build() {

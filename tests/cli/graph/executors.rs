@@ -26,7 +26,9 @@ impl Pair {
     }
 
     fn build(&self, script: Option<&str>) -> [Run; 2] {
-        script.iter().for_each(|script| self.change(|side| drop(side.write(SCRIPT, script))));
+        if let Some(script) = script {
+            self.change(|side| drop(side.write(SCRIPT, script)));
+        }
         let mut remote = self.there.command(["build", "hello", "--json"]);
         remote.env("BUNDLE_REMOTE", &self.server.address);
         [self.here.bundle(["build", "hello", "--json"]), remote.run()]
@@ -62,7 +64,7 @@ fn hello_and_every_kind_of_output_have_the_local_bytes() {
     assert_eq!(digest(here), digest(there.says("Sent gcc")));
 
     pair.change(|side| {
-        side.edit(RECIPE, r#"{ "bin/hello" = "compile:hello" }"#, "{ all = 'compile:.' }")
+        side.edit(RECIPE, r#"{ "bin/hello" = "compile:hello" }"#, "{ all = 'compile:.' }");
     });
     let script = "cd /out; mkdir -p empty 'a b/é'; : >'a b/é/nothing'; echo 1 >program; chmod 700 program
         ln -s program link; ln program twin; head -c 9M /dev/zero | tr '\\0' x >large; chmod 0 large";

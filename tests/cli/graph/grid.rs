@@ -58,7 +58,7 @@ impl Grid {
         let as_user = |program: &str| {
             let mut command = workspace.program("unshare");
             command
-                .args(["--map-user=4242", "--map-group=4242"])
+                .args(["--map-user=65534", "--map-group=65534"])
                 .arg(programs.join("bin").join(program));
             command
         };
