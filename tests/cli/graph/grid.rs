@@ -34,7 +34,7 @@ fn programs() -> PathBuf {
             .args(["install", "buildgrid[database]==0.8.16"])
             .run()
             .succeeds();
-        for package in driver::packages("testing", "['buildbox']") {
+        for package in driver::packages("buildbox", "testing", "['buildbox']") {
             Command::new("dpkg-deb")
                 .arg("-x")
                 .arg(package)

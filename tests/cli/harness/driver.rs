@@ -8,12 +8,12 @@ use super::{Runs, Workspace, tools};
 
 /// A current driver, with all that it depends on, down to its suite's libc6.
 pub fn testing() -> Vec<PathBuf> {
-    packages("testing", "['libze-intel-gpu1', 'intel-opencl-icd']")
+    packages("driver", "testing", "['libze-intel-gpu1', 'intel-opencl-icd']")
 }
 
 /// Release 22.43, which loads, and whose compiler crashes on our kernels.
 pub fn debian_12() -> Vec<PathBuf> {
-    packages("bookworm", "['intel-opencl-icd']")
+    packages("driver", "bookworm", "['intel-opencl-icd']")
 }
 
 /// That driver's files, for a host that has its own C and C++ libraries.
@@ -31,8 +31,9 @@ pub fn debian_12_unpacked() -> PathBuf {
     })
 }
 
-pub fn packages(suite: &str, names: &str) -> Vec<PathBuf> {
-    let folder = tools::once(&format!("driver-{suite}"), |folder| {
+/// With all that they depend on, kept under the name `kind`.
+pub fn packages(kind: &str, suite: &str, names: &str) -> Vec<PathBuf> {
+    let folder = tools::once(&format!("{kind}-{suite}"), |folder| {
         let workspace = Workspace::shared();
         let source = format!("{{ debs = {names}, suite = '{suite}', depends = true }}");
         let recipe =
