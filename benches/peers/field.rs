@@ -162,7 +162,7 @@ impl Field {
 
 impl Drop for Field {
     fn drop(&mut self) {
-        let _ = self.shell(self.work.path(), "remove race newest");
+        let _ = self.shell(self.work.path(), "remove race newest whole");
     }
 }
 

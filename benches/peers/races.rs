@@ -74,9 +74,9 @@ pub const RACES: [Race; 11] = [
         rounds: 1,
         prepare: "",
         ours: [
-            "downloads_only",
-            r#"note_peak_memory local $BUNDLE build llama-cpp-sycl --offline --store store --trace "$RESULTS/llama-cpp-sycl.json"
-            $BUNDLE log --store store --step tools >"$RESULTS/tools.log""#,
+            r#"downloads_only "$WORK/whole""#,
+            r#"note_peak_memory local $BUNDLE build llama-cpp-sycl --offline --store "$WORK/whole" --trace "$RESULTS/llama-cpp-sycl.json"
+            $BUNDLE log --store "$WORK/whole" --step tools >"$RESULTS/tools.log""#,
         ],
         theirs: &[
             UPSTREAM_BACKEND,

@@ -50,6 +50,7 @@ pub struct Budget {
     /// What was free when the first step asked.
     memory: OnceCell<u64>,
     transfers: usize,
+    is_offline: bool,
     remote_steps: usize,
     chores: usize,
     busy_jobs: usize,
@@ -61,6 +62,11 @@ impl Budget {
         Self { jobs, ..Self::default() }
     }
 
+    /// With no network, files come one at a time, so that an error always names the same one.
+    pub fn offline(self, is_offline: bool) -> Self {
+        Self { is_offline, ..self }
+    }
+
     /// `rivals` counts the nodes that will want jobs before this one ends, itself included.
     pub fn take(
         &mut self,
@@ -69,8 +75,9 @@ impl Budget {
         rivals: impl FnOnce() -> usize,
     ) -> Option<Grant> {
         let grant = Grant { lane, appetite, allowance: Allowance::default() };
+        let most_transfers = if self.is_offline { 1 } else { PARALLEL_DOWNLOADS };
         match lane {
-            Lane::Network if self.transfers < PARALLEL_DOWNLOADS => self.transfers += 1,
+            Lane::Network if self.transfers < most_transfers => self.transfers += 1,
             Lane::Remote if self.remote_steps < REMOTE_STEPS => self.remote_steps += 1,
             Lane::Chore if self.chores < PARALLEL_UNPACKS && self.idle_jobs() > 0 => {
                 self.chores += 1;

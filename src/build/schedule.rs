@@ -90,7 +90,7 @@ impl<'w> Walk<'w> {
             unblocked: Vec::new(),
             queues: BTreeMap::new(),
             running: BTreeMap::new(),
-            budget: Budget::new(builder.jobs),
+            budget: Budget::new(builder.jobs).offline(builder.fetcher.http.offline),
             announced: BTreeSet::new(),
             walked: Walked { results, states, spans: Vec::new() },
         }

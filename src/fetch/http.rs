@@ -16,7 +16,7 @@ use crate::store::{BUFFER_SIZE, Digest, Hashing};
 const MAX_PAGE_BYTES: u64 = 256 << 20;
 
 pub struct Http {
-    pub(super) offline: bool,
+    pub offline: bool,
     /// Ends a download, which keeps its part.
     pub halt: Halt,
 }

@@ -107,18 +107,25 @@ fn a_signed_step_that_unpacks_to_another_tree_than_it_names_is_not_used() {
 #[test]
 fn a_push_killed_at_any_write_leaves_a_hit_or_a_clean_miss() {
     let team = Team::copying();
-    let fresh = || {
+    let fresh = |threads: &[&str]| {
         team.shell("mkdir -p stores; chmod -R u+w stores; rm -rf cache stores; mkdir cache");
-        team.program_on("pusher", "strace")
+        let mut strace = team.program_on("pusher", "strace");
+        strace.args(threads);
+        strace
     };
     let calls = ["rename", "renameat", "renameat2"];
     let push = push_arguments("cache");
-    let kills = kill_at_every(&calls, &push.split(' ').collect::<Vec<_>>(), fresh, || {
+    let check = || {
         team.on("pusher", "store verify").run().succeeds();
         team.pull("early", "cache", "").succeeds().never_says("warning");
         team.push("pusher", "cache").succeeds();
         team.pull("late", "cache", "--require-cache").succeeds();
-    });
+    };
+    // strace counts each thread's calls apart: first the main thread, which pushes, then all.
+    let arguments: Vec<&str> = push.split(' ').collect();
+    let kills = [&[][..], &["-f"]]
+        .map(|threads| kill_at_every(&calls, &arguments, || fresh(threads), check));
+    let kills: usize = kills.iter().sum();
     assert!(kills >= 10, "{kills}");
 }
 
