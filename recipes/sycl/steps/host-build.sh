@@ -6,29 +6,11 @@ export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ LDFLAGS="-B/
 # Some commits run a helper that they have just compiled, which then needs the toolchain's libstdc++.
 export LD_LIBRARY_PATH=/env/lib
 
-# Arguments, chat templates and HTTP are slow to optimise, and no token waits for them.
-cat >lighter.cmake <<'EOF'
-function(lighten)
-    foreach(target cpp-httplib llama-common server-context llama-server-impl llama-cli-impl llama-bench-impl)
-        if(TARGET ${target} AND CMAKE_CXX_FLAGS_RELEASE)
-            target_compile_options(${target} PRIVATE -O1)
-        endif()
-    endforeach()
-    if(TARGET llama-common)
-        file(GLOB per_token common/sampling.cpp common/speculative.cpp common/ngram*.cpp)
-        set_source_files_properties(${per_token} TARGET_DIRECTORY llama-common
-            PROPERTIES COMPILE_FLAGS "${CMAKE_CXX_FLAGS_RELEASE}")
-    endif()
-endfunction()
-cmake_language(DEFER CALL lighten)
-EOF
-
 # ggml has its own thread pool, which spares shipping libgomp. The web page is a download.
 cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \
     -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
     -DCMAKE_INSTALL_RPATH='$ORIGIN/../lib' \
-    -DCMAKE_PROJECT_llama.cpp_INCLUDE=/build/lighter.cmake \
     -DBUILD_SHARED_LIBS=ON \
     -DGGML_BACKEND_DL=ON \
     -DGGML_CPU_ALL_VARIANTS="${CPU_VARIANTS-OFF}" \
@@ -42,7 +24,14 @@ cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \
     -DLLAMA_OPENSSL=OFF \
     ${CMAKE_OPTIONS-}
 # With no -j, ninja takes its jobs from the step's jobserver.
-ninja -C build $TARGETS
+if ! ninja -C build $TARGETS | tee ninja.log; then
+    # As for the backend's units, the sources alone decide this.
+    grep -q ^UNITY:BOOL=ON build/CMakeCache.txt
+    grep -qE 'error: .*(redefin|redeclar|ambiguous|conflict)' ninja.log
+    echo "These sources clash when compiled together: compiling them one by one."
+    cmake -DUNITY=OFF build
+    ninja -C build $TARGETS
+fi
 
 echo "Seconds of compiling for each target:"
 declare -A spent=()
