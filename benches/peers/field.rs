@@ -180,7 +180,7 @@ fn link_downloads(store: &Path, work: &Path) -> Result<()> {
             "conda" if is_for("hello") => "hello",
             "conda" if input.request.iter().any(|spec| spec.starts_with("dpcpp")) => "oneapi",
             "wheel" if is_for("ollama-sycl") => "wheels",
-            "crate" => "crate",
+            "crate" if is_for("ollama-sycl") => "crate",
             "sdist" if is_for("llama-cpp-sycl") => "sdist",
             _ => continue,
         };

@@ -66,7 +66,7 @@ remote_build() {
     # Only with buildbox-fuse does it spare each step a copy of the toolchain.
     local path=$PATH status=0
     [[ ! -w /dev/fuse ]] || path=$BUILDBOX:$PATH
-    PATH=$path "$BUILDBOX/buildbox-casd" --bind "unix:$PWD/socket" --buildbox-run "$BUILDBOX/buildbox-run" casd &
+    PATH=$path "$BUILDBOX/buildbox-casd" --bind "unix:$PWD/socket" --buildbox-run "$BUILDBOX/buildbox-run" "$PWD/casd" &
     local server=$!
     note_peak_memory remote "$BUNDLE" build --offline --store store --remote "unix:$PWD/socket" || status=$?
     kill $server
