@@ -1,4 +1,4 @@
-# Shortens the build of llama.cpp's programs. ggml's kernels are left as they are.
+# Shortens the build of llama.cpp's programs. ggml's kernels keep their flags and their files.
 option(UNITY "Compile files together, since half of each one's time goes to its headers" ON)
 
 # Takes a target, a source property, its value, and patterns from the top of the tree.
@@ -8,6 +8,13 @@ function(set_for_files target property value)
 endfunction()
 
 function(quicken)
+    get_directory_property(variants DIRECTORY ggml/src BUILDSYSTEM_TARGETS)
+    list(FILTER variants INCLUDE REGEX "^ggml-cpu-[a-z0-9]+$")
+    foreach(target IN LISTS variants)
+        target_precompile_headers(${target} PRIVATE
+            "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernel-headers.hpp>")
+    endforeach()
+
     # Arguments, chat templates and HTTP are slow to optimise, and no token waits for them.
     foreach(target cpp-httplib llama-common server-context llama-server-impl llama-cli-impl llama-bench-impl)
         if(TARGET ${target})

@@ -46,6 +46,8 @@ set_target_properties(ggml-sycl PROPERTIES
 
 # Kernels keep upstream's -O3. The host code only queues them, and is slow to optimise.
 target_compile_options(ggml-sycl PRIVATE -fno-sycl-rdc "SHELL:-Xarch_host -O1" -Wno-deprecated-declarations
+    # Only the smallest of SYCL's helpers are copied into each kernel's launch.
+    "SHELL:-Xarch_host -mllvm=-inline-threshold=25" "SHELL:-Xarch_host -mllvm=-inlinehint-threshold=25"
     "SHELL:-include no-host-kernels.hpp"
     # In a unit of many files, one's macro must not silently replace another's.
     -Werror=macro-redefined)

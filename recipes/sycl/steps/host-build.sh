@@ -23,6 +23,7 @@ cmake -S /in/host-source -B build -G Ninja --no-warn-unused-cli \
     -DLLAMA_CURL=OFF \
     -DLLAMA_OPENSSL=OFF \
     ${CMAKE_OPTIONS-}
+export LD_PRELOAD=/env/lib/libjemalloc.so.2
 # With no -j, ninja takes its jobs from the step's jobserver.
 if ! ninja -C build $TARGETS | tee ninja.log; then
     # As for the backend's units, the sources alone decide this.
