@@ -10,7 +10,6 @@ mod cli;
 mod closure;
 mod deploy;
 mod fetch;
-mod halt;
 mod http;
 mod lock;
 mod name_service;
@@ -19,5 +18,6 @@ mod recipe;
 mod remote;
 mod store;
 mod text;
+mod threads;
 
 pub use cli::run;

@@ -22,8 +22,10 @@ pub fn warn(message: impl Display) {
 }
 
 fn print(label: impl Display, text: impl Display) {
+    // One write, so that two commands' lines do not mix.
+    let line = format!("{label} {text}\n");
     // A closed stderr is no reason to give up a build.
-    let _ = BARS.suspend(|| writeln!(std::io::stderr(), "{label} {text}"));
+    let _ = BARS.suspend(|| std::io::stderr().write_all(line.as_bytes()));
 }
 
 /// `1 file`, `2 files`.

@@ -1,8 +1,15 @@
-//! A request that running work stop, because other work of the same command has failed.
+//! What the threads of one command share.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// A panic ends the command anyway, so it need not spread through a lock.
+pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A request that running work stop, because other work has failed.
 #[derive(Default)]
 pub struct Halt(AtomicBool);
 

@@ -18,7 +18,7 @@ const RECIPE: &str = "bubblewrap";
 
 /// The recipe and pins of the fallback bubblewrap.
 pub fn fallback() -> Result<(Recipe, Lockfile), Error> {
-    Ok((Family::open(Place::shipped(RECIPE))?.select(&[], &[])?, Lockfile::shipped()?))
+    Ok((Family::open(Place::shipped(RECIPE))?.select(&[], &[])?, Lockfile::shipped(RECIPE)?))
 }
 
 /// The host's bubblewrap, else the pinned one. It has been seen to work.

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::earlier::rules_out_building;
 use super::graph::Graph;
 use super::records::record_path;
 use super::sandbox::Sandbox;
@@ -87,8 +86,8 @@ impl Builder<'_> {
             .chain(output.host.from.iter().map(|name| name.value.clone()))
             .collect();
         let inputs = checks.iter().flat_map(|(_, check)| &check.inputs).map(|input| &input.value);
-        self.build_beside(target, &around.iter().chain(inputs).cloned().collect())?;
-        let Built { path, digest, .. } = self.build(target)?;
+        let built = self.build_beside(target, &around.iter().chain(inputs).cloned().collect());
+        let Built { path, digest, .. } = self.or_earlier(target, built)?;
         let artifact = Artifact::open(&path)?;
         let stage = self.stage(target, &self.realize(target.pinned, &around)?)?;
         let unpacked = self.unpack_with_provided(&artifact, &stage)?;
@@ -123,14 +122,11 @@ impl Builder<'_> {
     }
 
     /// Builds the artifact and what its checks need, all at once.
-    fn build_beside(&self, target: &Target<'_>, inputs: &BTreeSet<Name>) -> Result<(), Error> {
+    fn build_beside(&self, target: &Target<'_>, inputs: &BTreeSet<Name>) -> Result<Built, Error> {
         let (graph, artifact, mut goals) = Graph::with_extras(target, inputs)?;
         goals.push(artifact);
-        match self.walk(target.pinned.recipe, &graph, &goals, true) {
-            // An earlier release's artifact may still do.
-            Err(error) if rules_out_building(&error) => Ok(()),
-            outcome => outcome.map(drop),
-        }
+        let walked = self.walk(target.pinned.recipe, &graph, &goals, true)?;
+        self.built(target, walked.found(artifact))
     }
 
     fn unpack_with_provided(
@@ -176,7 +172,7 @@ impl Builder<'_> {
 
         // Each device keeps a log of its own.
         let run_key = Digest::of_value("check", &(target.key, &check.vars));
-        let log = record_path(store, Area::Logs, &recipe.definition.name, name, run_key)?;
+        let log = record_path(store, Area::Logs, &recipe.definition.name, name.as_str(), run_key)?;
         let limits = Limits {
             total: check.timeout.or(Some(DEFAULT_TIMEOUT)),
             silence: check.silence_limit,

@@ -6,10 +6,18 @@ use crate::store::EPOCH;
 use crate::{cache, fetch, progress};
 
 impl Builder<'_> {
-    /// The artifact from the store, else from a cache, else built if that is allowed. If it cannot
-    /// be built here, the same recipe's artifact of an earlier epoch does, with a notice.
+    /// The artifact from the store, else from a cache, else built if that is allowed.
     pub fn obtain(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
-        let refusal = match self.obtain_exactly(target, may_build) {
+        self.or_earlier(target, self.obtain_exactly(target, may_build))
+    }
+
+    /// If it could not be built here, the same recipe's artifact of an earlier epoch does, with a notice.
+    pub(super) fn or_earlier(
+        &self,
+        target: &Target<'_>,
+        outcome: Result<Built, Error>,
+    ) -> Result<Built, Error> {
+        let refusal = match outcome {
             Err(error) if rules_out_building(&error) => error,
             outcome => return outcome,
         };
@@ -35,7 +43,7 @@ impl Builder<'_> {
 }
 
 /// A fault of the recipe is not among these: an old artifact must not hide it.
-pub(super) fn rules_out_building(error: &Error) -> bool {
+fn rules_out_building(error: &Error) -> bool {
     matches!(
         error,
         Error::Cache(cache::Error::Missed { .. })

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use super::local::Job;
@@ -16,6 +15,7 @@ use crate::progress::{self, Task};
 use crate::recipe::{Name, Run};
 use crate::remote::{Blobs, Command, Properties, Remote};
 use crate::store::{Digest, TreeWriter};
+use crate::threads::locked;
 
 const PROGRAM_FOLDER: &str = "program";
 const PROGRAM: &str = "bundle";
@@ -65,7 +65,7 @@ impl Builder<'_> {
     /// buildbox runs an action as a root without capabilities, unless it is told a user. Other
     /// servers refuse properties that they do not know, so a worker is asked first, once.
     fn properties(&self, remote: &Remote) -> Result<Properties, Error> {
-        let mut known = self.worker_properties.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = locked(&self.worker_properties);
         if let Some(properties) = *known {
             return Ok(properties);
         }

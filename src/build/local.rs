@@ -13,9 +13,9 @@ use super::sandbox::Bubblewrap;
 use super::step::{Action, Failure, SCRIPT};
 use super::variation::Variation;
 use super::watchdog::{Limits, supervise};
-use crate::halt::Halt;
 use crate::progress::Task;
 use crate::store::{self, Scratch, TreeWriter};
+use crate::threads::Halt;
 
 const JOBSERVER: &str = "/jobserver";
 /// A pipe of the smallest size holds this many.
@@ -59,7 +59,8 @@ impl Local<'_> {
             let mut tokens = job.appetite.grows.then(|| Tokens::new(&pipe)).transpose()?;
             if tokens.is_some() {
                 sandbox.writable(&pipe, JOBSERVER);
-                sandbox.set("MAKEFLAGS", format!("-j{jobs} --jobserver-auth=fifo:{JOBSERVER}"));
+                let own = job.action.variables.get("MAKEFLAGS").map_or("", String::as_str);
+                sandbox.set("MAKEFLAGS", with_jobserver(own, jobs));
             }
             let command = sandbox.detach().command(self.bubblewrap, "/build", &program);
             supervise(command, log, job.limits, task, || {
@@ -80,6 +81,13 @@ impl Local<'_> {
     }
 }
 
+/// Letters without a dash count only at the start, and no option counts after `--`.
+fn with_jobserver(flags: &str, jobs: usize) -> String {
+    let spaced = format!(" {flags}");
+    let (options, variables) = spaced.split_at(spaced.find(" -- ").unwrap_or(spaced.len()));
+    format!("{options} -j{jobs} --jobserver-auth=fifo:{JOBSERVER}{variables}").trim().to_owned()
+}
+
 /// GNU make's jobserver: a pipe that holds a byte for each job after the first.
 struct Tokens {
     pipe: fs_err::File,
@@ -96,5 +104,19 @@ impl Tokens {
         let more = jobs.min(MOST_TOKENS).saturating_sub(self.jobs);
         self.jobs += more;
         self.pipe.write_all(&vec![b'+'; more])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_jobserver_keeps_a_recipes_own_flags() {
+        let ours = "-j2 --jobserver-auth=fifo:/jobserver";
+        assert_eq!(with_jobserver("", 2), ours);
+        assert_eq!(with_jobserver("ks V=1", 2), format!("ks V=1 {ours}"));
+        assert_eq!(with_jobserver("-k -- V=1", 2), format!("-k {ours} -- V=1"));
+        assert_eq!(with_jobserver("-- V=1", 2), format!("{ours} -- V=1"));
     }
 }

@@ -35,7 +35,7 @@ pub mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::SystemTime;
 
 pub use check::Report as CheckReport;
@@ -47,8 +47,7 @@ pub use plan::{Plan, StepPlan};
 pub use provenance::{is_checksum, is_statement};
 pub use publish::push_inputs;
 pub use rebuild::Cause;
-pub use records::Variant;
-pub use records::latest_record;
+pub use records::{Variant, latest_record, run_of_record};
 use roots::Purpose;
 use sandbox::Bubblewrap;
 use schedule::{Walk, Walked};
@@ -60,11 +59,12 @@ use variation::Variation;
 
 use crate::cache::Caches;
 use crate::fetch::{Fetcher, PinnedSource};
-use crate::halt::Halt;
 use crate::lock::Pinned;
 use crate::recipe::{Name, Recipe};
 use crate::remote::{Properties, Remote};
 use crate::store::{self, Digest, Entry, Store};
+use crate::threads::Halt;
+use crate::threads::locked;
 
 static NO_CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
 
@@ -143,8 +143,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn take_timeline(&self) -> Timeline {
-        let mut timeline = self.timeline.lock().unwrap_or_else(PoisonError::into_inner);
-        timeline.take().unwrap_or_else(Timeline::empty)
+        locked(&self.timeline).take().unwrap_or_else(|| Timeline::new(&Graph::default(), &[]))
     }
 
     pub fn store(&self) -> &'a Store {
@@ -157,8 +156,7 @@ impl<'a> Builder<'a> {
 
     /// The artifact from the store, else from a cache, else built if that is allowed.
     pub fn obtain_exactly(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
-        let (tree, from) = self.artifact(target, may_build)?;
-        self.built(target, tree, from)
+        self.built(target, self.artifact(target, may_build)?)
     }
 
     fn artifact(&self, target: &Target<'_>, may_build: bool) -> Result<(Digest, Origin), Error> {
@@ -167,11 +165,10 @@ impl<'a> Builder<'a> {
             return self.root_artifact(target, Origin::Store).map(|()| (tree, Origin::Store));
         }
         let (graph, artifact) = Graph::of(target)?;
-        let walked = self.walk(target.pinned.recipe, &graph, &[artifact], may_build)?;
-        Ok(walked.results[artifact].zip(walked.origin(artifact)).expect("it was the goal"))
+        Ok(self.walk(target.pinned.recipe, &graph, &[artifact], may_build)?.found(artifact))
     }
 
-    fn built(&self, target: &Target<'_>, tree: Digest, from: Origin) -> Result<Built, Error> {
+    fn built(&self, target: &Target<'_>, (tree, from): (Digest, Origin)) -> Result<Built, Error> {
         let folder = self.store().folder(tree)?;
         let file = |name: String| {
             let path = folder.root.join(&name);
@@ -242,8 +239,7 @@ impl<'a> Builder<'a> {
         let walked = walk.walked;
         if !walked.spans.is_empty() {
             Estimates::record(store, name, graph, &walked.spans);
-            let timeline = Some(Timeline::new(graph, &walked.spans));
-            *self.timeline.lock().unwrap_or_else(PoisonError::into_inner) = timeline;
+            *locked(&self.timeline) = Some(Timeline::new(graph, &walked.spans));
         }
         if let Err(Error::Step { log, .. }) = &outcome {
             // `bundle log` prints the newest, and other steps wrote to theirs until they stopped.

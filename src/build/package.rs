@@ -199,7 +199,7 @@ mod tests {
         let store = std::env::var_os("BUNDLE_STORE").map_or_else(in_cache, PathBuf::from);
         let store = Store::open(&store).unwrap();
         let recipe = Family::open(Place::shipped("ollama-sycl")).unwrap().select(&[], &[]).unwrap();
-        let lockfile = Lockfile::shipped().unwrap();
+        let lockfile = Lockfile::shipped("ollama-sycl").unwrap();
         let target = Target::new(Pinned { recipe: &recipe, lockfile: &lockfile }, None).unwrap();
         let builder = Builder::new(Fetcher::new(&store, false), 2);
         let inputs = target.definition().inputs().into_iter().map(|input| input.value).collect();

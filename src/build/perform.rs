@@ -10,7 +10,7 @@ use super::graph::{Graph, Node, NodeId, Work};
 use super::{Builder, Error, Origin, provenance, step_label};
 use crate::progress::{self, Task};
 use crate::recipe::Name;
-use crate::store::{self, Digest, TreeWriter};
+use crate::store::{Digest, TreeWriter};
 
 pub enum Order {
     /// Take it from a cache, if one has it.
@@ -93,7 +93,7 @@ impl Builder<'_> {
                 Ok(self.caches.pull_tree(self.store(), &step_label(&run.name), key)?)
             }
             Work::Pack(target) => {
-                let name = target.file_name().parse().map_err(store::Error::from)?;
+                let name = target.archive_path()?;
                 let pulled = self.caches.pull_file(self.store(), target.key, &name)?;
                 pulled.map(|writer| provenance::attach(target, writer)).transpose()
             }

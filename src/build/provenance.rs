@@ -9,7 +9,7 @@ use super::{Error, Target};
 use crate::fetch::Pin;
 use crate::lock::PLATFORM;
 use crate::recipe::Kind;
-use crate::store::{self, Digest, Entry, RelativePath, TreeWriter};
+use crate::store::{self, Digest, Entry, TreeWriter};
 
 /// Added to the archive's name, for the checksum and for the statement.
 pub const EXTENSIONS: [&str; 2] = ["sha256", "intoto.json"];
@@ -23,7 +23,7 @@ pub fn result_key(target: &Target<'_>) -> Digest {
 
 /// Adds the files to a tree that holds the archive.
 pub fn attach(target: &Target<'_>, mut writer: TreeWriter) -> Result<TreeWriter, Error> {
-    let name: RelativePath = target.file_name().parse().map_err(store::Error::from)?;
+    let name = target.archive_path()?;
     let Some(&Entry::File { digest, .. }) = writer.folder().tree.get(&name) else {
         unreachable!("the tree holds the archive")
     };

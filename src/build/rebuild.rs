@@ -56,7 +56,7 @@ impl Builder<'_> {
         }
         let (tree, _) = self.again_in(&fresh, Variation::ALL)?.artifact(target, true)?;
         self.store().share(&fresh.folder(tree)?)?;
-        let second = self.built(target, tree, Origin::Build)?;
+        let second = self.built(target, (tree, Origin::Build))?;
         let cause = (second.digest != first.digest).then(|| self.explain(target, &fresh));
         Ok((second, cause.transpose()?))
     }

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::roots::file_of;
-use crate::recipe::{Choices, Name, Recipe};
+use crate::recipe::{Choices, Name, Recipe, Run};
 use crate::store::{Area, Digest, Store};
 
 const VARIANT_FILE: &str = "variant.json";
+/// Joins a step and its part in a folder's name. A dot would not do, since a name may hold one.
+const PART_MARK: char = '+';
 
 /// What a failed step was part of, so that it can be held to the recipe as that is now.
 #[derive(Serialize, Deserialize)]
@@ -41,12 +43,23 @@ pub fn record_path(
     store: &Store,
     area: Area,
     recipe: &Name,
-    step: &Name,
+    step: &str,
     key: Digest,
 ) -> io::Result<PathBuf> {
-    let folder = store.area(area).join(recipe.as_str()).join(step.as_str());
+    let folder = store.area(area).join(recipe.as_str()).join(step);
     fs_err::create_dir_all(&folder)?;
     Ok(folder.join(key.short()))
+}
+
+/// The `STEP` of a run's records.
+pub fn folder_of(run: &Run<'_>) -> String {
+    let step = run.step_name;
+    run.part.map_or_else(|| step.to_string(), |part| format!("{step}{PART_MARK}{}", part.name))
+}
+
+/// The name of the run that left a record.
+pub fn run_of_record(record: &Path) -> Option<Name> {
+    record.parent()?.file_name()?.to_str()?.replace(PART_MARK, ".").parse().ok()
 }
 
 /// The newest log or failure, of one recipe and one step if they are given.
@@ -63,9 +76,8 @@ pub fn latest_record(
         let names: Vec<&str> = found.split('/').collect();
         // A step's name stands for its parts too.
         let is_of = |step: &Name| {
-            names[1]
-                .strip_prefix(step.as_str())
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            names[1].split(PART_MARK).next() == Some(step.as_str())
+                || run_of_record(record.path()).as_ref() == Some(step)
         };
         recipe.is_none_or(|recipe| names[0] == recipe.as_str()) && step.is_none_or(is_of)
     });

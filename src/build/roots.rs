@@ -34,8 +34,8 @@ impl Builder<'_> {
     /// Writes nothing when the same artifact is merely found again.
     pub(super) fn root_artifact(&self, target: &Target<'_>, from: Origin) -> Result<(), Error> {
         let name = |purpose: Purpose| purpose.root_name(target.pinned.recipe, Some(&target.output));
-        let root = self.store().root(name(Purpose::Artifact));
-        if from == Origin::Store && root.is_some_and(|root| root.artifact == Some(target.key)) {
+        let rooted = self.store().rooted_artifact(name(Purpose::Artifact));
+        if from == Origin::Store && rooted == Some(target.key) {
             return Ok(self.store().touch_root(name(Purpose::Artifact))?);
         }
         self.set_root(target, Purpose::Artifact)?;

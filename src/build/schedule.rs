@@ -43,6 +43,11 @@ impl Walked {
         }
     }
 
+    /// For a goal of a walk that succeeded.
+    pub fn found(&self, goal: NodeId) -> (Digest, Origin) {
+        self.results[goal].zip(self.origin(goal)).expect("it was a goal")
+    }
+
     pub fn is_unfinished(&self, id: NodeId) -> bool {
         matches!(self.states[id], State::Missing(_) | State::Started)
     }
@@ -85,7 +90,7 @@ impl<'w> Walk<'w> {
             estimates,
             may_build,
             users: graph.users(),
-            ranks: graph.remaining(|id| estimates.or_guess(&graph.nodes[id])),
+            ranks: ranks(graph, estimates),
             awaited: vec![BTreeSet::new(); count],
             unblocked: Vec::new(),
             queues: BTreeMap::new(),
@@ -260,6 +265,20 @@ impl<'w> Walk<'w> {
     }
 }
 
+/// Until the source that names a step is here, no one knows that the step's toolchain is wanted.
+/// So such sources go first, however small.
+fn ranks(graph: &Graph<'_>, estimates: &Estimates) -> Vec<Duration> {
+    let mut ranks = graph.remaining(|id| estimates.or_guess(&graph.nodes[id]));
+    let mut first: Vec<NodeId> = (0..ranks.len()).flat_map(|id| graph.deciding(id)).collect();
+    first.retain(|id| graph.nodes[*id].kind() == Kind::Source);
+    while let Some(id) = first.pop() {
+        if std::mem::replace(&mut ranks[id], Duration::MAX) != Duration::MAX {
+            first.extend(&graph.nodes[id].inputs);
+        }
+    }
+    ranks
+}
+
 /// The steps and artifacts that have yet to start, and wait for nothing slower than a source.
 fn rivals(graph: &Graph<'_>, walked: &Walked) -> usize {
     let is_near = |input: &NodeId| {
@@ -271,4 +290,26 @@ fn rivals(graph: &Graph<'_>, walked: &Walked) -> usize {
             && node.inputs.iter().all(is_near)
     });
     waiting.count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::build::Target;
+    use crate::lock::{Lockfile, Pinned};
+    use crate::recipe::{Family, Place};
+
+    #[test]
+    fn the_source_that_names_a_step_comes_first_and_then_the_largest_package() {
+        let recipe = Family::open(Place::shipped("ollama-sycl")).unwrap().select(&[], &[]).unwrap();
+        let lockfile = Lockfile::of_recipe(&recipe).unwrap();
+        let target = Target::new(Pinned { recipe: &recipe, lockfile: &lockfile }, None).unwrap();
+        let graph = Graph::of(&target).unwrap().0;
+        let ranks = ranks(&graph, &Estimates::default());
+        let mut unpacks: Vec<NodeId> =
+            (0..ranks.len()).filter(|id| graph.nodes[*id].kind() == Kind::Unpack).collect();
+        unpacks.sort_by_key(|id| Reverse(ranks[*id]));
+        let first: Vec<&str> = unpacks[..2].iter().map(|id| &*graph.nodes[*id].name).collect();
+        assert_eq!(first, ["whisper-rs-sys", "dpcpp_impl_linux-64"]);
+    }
 }

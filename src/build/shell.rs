@@ -14,8 +14,8 @@ use crate::store::{self, Area, Digest, Scratch};
 
 /// The graph that leads to the run of that name, which the recipe must have.
 fn graph_to<'a>(pinned: Pinned<'a>, name: &Name) -> Result<(Graph<'a>, NodeId, Run<'a>), Error> {
-    let steps = pinned.recipe.run_names().filter(|(run, _)| run == name);
-    let (graph, _) = Graph::of_names(pinned, &steps.map(|(_, step)| step.clone()).collect())?;
+    let runs = pinned.recipe.runs().filter(|run| run.name == *name);
+    let (graph, _) = Graph::of_names(pinned, &runs.map(|run| run.step_name.clone()).collect())?;
     let (id, run) = graph.runs().find(|(_, run)| run.name == *name).expect("the recipe has it");
     let run = run.clone();
     Ok((graph, id, run))

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::budget::{Allowance, Appetite};
 use super::local::{Job, Local};
-use super::records::{Variant, record_path};
+use super::records::{Variant, folder_of, record_path};
 use super::sandbox::{SYSROOT, Sandbox, write_users};
 use super::variation::Variation;
 use super::watchdog::Limits;
@@ -21,6 +20,7 @@ use crate::lock::PLATFORM;
 use crate::progress::Task;
 use crate::recipe::{Name, Run};
 use crate::store::{Area, Digest, Folder, Scratch, TreeWriter, fix_time, remove_all};
+use crate::threads::locked;
 
 const DEFAULT_LIMIT: Duration = Duration::from_mins(20);
 pub const SCRIPT: &str = "/step.sh";
@@ -142,7 +142,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn fresh_folders(&self, action: &Action) -> Result<Scratch, Error> {
-        let mut sealed = self.sealed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sealed = locked(&self.sealed);
         for tree in action.trees() {
             if !sealed.contains(&tree) {
                 self.store().folder(tree)?.seal()?;
@@ -172,7 +172,7 @@ impl Builder<'_> {
         let record = |area| {
             let (store, recipe) =
                 (self.lasting.unwrap_or(self.store()), &run.recipe.definition.name);
-            let path = record_path(store, area, recipe, &run.name, key)?;
+            let path = record_path(store, area, recipe, &folder_of(run), key)?;
             Ok::<_, Error>(if self.lasting.is_some() {
                 path.with_extension("rebuild")
             } else {

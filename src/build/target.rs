@@ -6,7 +6,7 @@ use super::Error;
 use crate::artifact::Identity;
 use crate::lock::{LOCKFILE, PLATFORM, Pinned};
 use crate::recipe::{Canonical, Name, Output};
-use crate::store::{Digest, EPOCH, RelativePath};
+use crate::store::{self, Digest, EPOCH, RelativePath};
 
 #[derive(Clone)]
 pub struct Target<'a> {
@@ -52,6 +52,11 @@ impl<'a> Target<'a> {
         let words: Vec<&str> =
             [name, version].into_iter().chain(output).chain(values).map(Name::as_str).collect();
         format!("{}-{PLATFORM}.tar.zst", words.join("-"))
+    }
+
+    /// Its place in the tree that holds it.
+    pub fn archive_path(&self) -> Result<RelativePath, store::Error> {
+        Ok(self.file_name().parse()?)
     }
 
     pub fn identity(&self) -> Identity {

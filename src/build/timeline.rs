@@ -24,17 +24,17 @@ pub struct Span {
     pub origin: Option<Origin>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Timeline {
     trace_events: Vec<Value>,
     other_data: Summary,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Summary {
     bundle_trace: u32,
-    critical_path: Option<CriticalPath>,
+    critical_path: CriticalPath,
 }
 
 impl Timeline {
@@ -57,14 +57,7 @@ impl Timeline {
         });
         let trace_events = events.collect();
         let path = graph.critical_path(&spans.iter().map(|span| (span.id, span.time)).collect());
-        Self {
-            trace_events,
-            other_data: Summary { bundle_trace: FORMAT, critical_path: Some(path) },
-        }
-    }
-
-    pub fn empty() -> Self {
-        Self::new(&Graph::default(), &[])
+        Self { trace_events, other_data: Summary { bundle_trace: FORMAT, critical_path: path } }
     }
 
     /// Only an earlier trace may be replaced.

@@ -17,9 +17,9 @@ use super::sandbox::{Bubblewrap, SYSROOT};
 use super::step::Failure;
 use super::variation::Variation;
 use super::{Error, bubblewrap};
-use crate::halt::Halt;
 use crate::progress::Task;
 use crate::store::{FIXED_TIME, Scratch, fix_time};
+use crate::threads::Halt;
 
 /// No part of the command line that users have: both ends are always the same build.
 pub const ARGUMENT: &str = "--as-remote-worker";

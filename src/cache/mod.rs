@@ -15,7 +15,7 @@ mod web;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 pub use address::Address;
 use backend::Backend;
@@ -28,6 +28,7 @@ use registry::Access;
 
 use crate::http::Attempts;
 use crate::store::Digest;
+use crate::threads::locked;
 
 /// The caches of one command, in the order in which they are asked.
 #[derive(Default)]
@@ -99,8 +100,4 @@ impl Cache {
             }
         }
     }
-}
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

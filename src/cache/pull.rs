@@ -6,10 +6,11 @@ use bytesize::ByteSize;
 
 use super::backend::Record;
 use super::entry::check_format;
-use super::{Blob, Cache, Caches, Entry, Fault, TrustedKey, locked};
+use super::{Blob, Cache, Caches, Entry, Fault, TrustedKey};
 use crate::fetch::{Mirror, Pin};
 use crate::progress;
 use crate::store::{self, BUFFER_SIZE, Digest, RelativePath, Store, TreeWriter};
+use crate::threads::locked;
 
 /// The name of a blob that is only passing through a tree.
 const BLOB: &str = "blob";

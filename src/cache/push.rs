@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use super::backend::Record;
 use super::entry::describe_input;
-use super::{Access, Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey, locked};
+use super::{Access, Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey};
 use crate::fetch::Pin;
 use crate::progress;
 use crate::store::{self, Area, Digest, IfPresent, Scratch, Store, Tree};
+use crate::threads::locked;
 
 /// What a key gave.
 #[derive(Clone, Copy)]

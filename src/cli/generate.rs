@@ -61,8 +61,9 @@ fn helps(parent: &clap::Command, name: &str) -> Vec<(String, String)> {
             .term_width(100)
             .disable_help_flag(true)
             .disable_help_subcommand(true);
-        std::iter::once((name.clone(), shown.render_help().to_string()))
-            .chain(helps(command, &name))
+        // A command's own subcommands are added when it is first rendered.
+        let help = shown.render_help().to_string();
+        std::iter::once((name.clone(), help)).chain(helps(&shown, &name))
     });
     each.collect()
 }

@@ -58,7 +58,7 @@ impl Arguments {
             }
         }
         let recipe = folder.join(name);
-        let lockfile = with_pins(&variants, &recipe)?;
+        let lockfile = with_pins(name)?;
         for (path, _) in &files {
             replace_file(&folder.join(path), |file| {
                 io::copy(&mut Place::Shipped(path.clone()).open()?, file).map(drop)
@@ -87,18 +87,11 @@ fn files_of(variants: &[Recipe]) -> Result<BTreeSet<(PathBuf, Digest)>, store::E
 }
 
 /// This folder's lockfile, with the shipped pins added where it has none of its own.
-fn with_pins(variants: &[Recipe], recipe: &Path) -> miette::Result<Lockfile> {
+fn with_pins(name: &str) -> miette::Result<Lockfile> {
     let mut lockfile = Lockfile::read_or_empty(Path::new(LOCKFILE))?;
-    let requests: BTreeSet<_> = variants
-        .iter()
-        .flat_map(Recipe::every_source)
-        .filter_map(|(_, source)| source.request())
-        .collect();
-    for (request, shipped) in
-        Lockfile::shipped()?.inputs.into_iter().filter(|(request, _)| requests.contains(request))
-    {
+    for (request, shipped) in Lockfile::shipped(name)?.inputs {
         let locked = lockfile.inputs.entry(request).or_default();
-        locked.used_by.insert(recipe.display().to_string());
+        locked.used_by.insert(format!("{RECIPES_FOLDER}/{name}"));
         if locked.pins.is_empty() {
             locked.pins = shipped.pins;
         }

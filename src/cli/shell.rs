@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::report::{Exit, Outcome, Usage};
 use super::selection::{DEFAULT_RECIPE, Selected, Selection};
 use super::{Context, log};
-use crate::build::{Builder, Variant};
+use crate::build::{Builder, Variant, run_of_record};
 use crate::progress;
 use crate::recipe::{Name, Replacement, list};
 use crate::store::Area;
@@ -87,7 +87,7 @@ impl Arguments {
 
     fn enter_failure(&self, context: &Context, builder: &Builder<'_>, failure: &Path) -> Outcome {
         let is_current = || {
-            let step: Name = failure.parent()?.file_name()?.to_str()?.parse().ok()?;
+            let step = run_of_record(failure)?;
             let variant = Variant::of_failure(failure);
             (variant.is_some() || self.names_a_variant()).then_some(())?;
             let selected = self.load(context, variant.as_ref()).ok()?;
@@ -127,7 +127,7 @@ fn has_parts(selected: &Selected, step: &Name) -> bool {
 
 fn require_step(selected: &Selected, step: &Name) -> Result<(), Usage> {
     let recipe = &selected.recipe;
-    let runs: Vec<Name> = recipe.run_names().map(|(run, _)| run).collect();
+    let runs: Vec<Name> = recipe.runs().map(|run| run.name).collect();
     if runs.contains(step) {
         return Ok(());
     }

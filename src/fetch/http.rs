@@ -7,10 +7,10 @@ use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE}
 use url::Url;
 
 use super::Error;
-use crate::halt::Halt;
 use crate::http::{Attempts, Request, Response, passing, redact};
 use crate::progress;
 use crate::store::{BUFFER_SIZE, Digest, Hashing};
+use crate::threads::Halt;
 
 /// For an index, which is held in memory.
 const MAX_PAGE_BYTES: u64 = 256 << 20;

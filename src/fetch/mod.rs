@@ -40,6 +40,7 @@ pub use crate::http::redact;
 use crate::progress;
 use crate::recipe::Kind;
 use crate::store::{self, Area, Digest, Store, TreeWriter, remove_all};
+use crate::threads::locked;
 
 pub const PARALLEL_DOWNLOADS: usize = 8;
 /// Each may hold a zstd window of up to 128 MiB.
@@ -250,11 +251,10 @@ pub fn in_parallel<T: Send, R: Send, E: Send>(
 ) -> Result<Vec<R>, E> {
     let workers = items.len().min(PARALLEL_DOWNLOADS);
     let queue = Mutex::new(items.into_iter().enumerate());
-    let locked_queue = || queue.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    let next = || locked_queue().next();
+    let next = || locked(&queue).next();
     let worker = || {
         let results = std::iter::from_fn(next).map(|(index, item)| {
-            (index, work(item).inspect_err(|_| drop(locked_queue().by_ref().last())))
+            (index, work(item).inspect_err(|_| drop(locked(&queue).by_ref().last())))
         });
         results.collect::<Vec<_>>()
     };

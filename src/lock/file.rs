@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::fetch::Pin;
-use crate::recipe::{self, Kind, Place, Recipe, Request, Terms, read_text, standard};
+use crate::recipe::{
+    self, Kind, Place, RECIPES_FOLDER, Recipe, Request, Terms, read_text, standard,
+};
 use crate::store::Digest;
 
 pub const LOCKFILE: &str = "lockfile.toml";
@@ -18,6 +20,7 @@ const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 const RESTORE: &str = "restore the lockfile, or delete it and run `bundle lock`";
 const SHIPPED: &str = include_str!("../../lockfile.toml");
+const INPUT_HEADING: &str = "\n[[input]]\n";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lockfile {
@@ -76,7 +79,9 @@ impl Lockfile {
     /// The lockfile that a recipe uses; an empty one if there is none yet.
     pub fn of_recipe(recipe: &Recipe) -> Result<Self, Error> {
         let mut lockfile = match &recipe.place {
-            Place::Shipped(_) => return Self::shipped(),
+            Place::Shipped(file) => {
+                return Self::shipped(&file.parent().unwrap_or(file).to_string_lossy());
+            }
             Place::Disk(file) => {
                 Self::find(file)?.map_or_else(|| Ok(Self::default()), |path| Self::read(&path))?
             }
@@ -93,11 +98,17 @@ impl Lockfile {
     }
 
     pub(super) fn standard() -> Result<Locked, Error> {
-        Ok(Self::shipped()?.inputs.remove(&standard::request()).unwrap_or_default())
+        Ok(Self::shipped(standard::NAME)?.inputs.remove(&standard::request()).unwrap_or_default())
     }
 
-    pub fn shipped() -> Result<Self, Error> {
-        Self::parse("the shipped lockfile", SHIPPED)
+    /// One shipped recipe's pins. Parsing them all would be a quarter of a build with nothing to do.
+    pub fn shipped(recipe: &str) -> Result<Self, Error> {
+        let user = inline(&format!("{RECIPES_FOLDER}/{recipe}"));
+        let mut sections = SHIPPED.split(INPUT_HEADING);
+        let header = sections.next();
+        let kept: Vec<&str> =
+            header.into_iter().chain(sections.filter(|input| input.contains(&user))).collect();
+        Self::parse("the shipped lockfile", &kept.join(INPUT_HEADING))
     }
 
     pub fn read_or_empty(path: &Path) -> Result<Self, Error> {
@@ -117,8 +128,10 @@ impl Lockfile {
         };
         // The header is judged first, since a later format may have keys that this one lacks.
         let table = toml::de::DeTable::parse(text).map_err(damaged)?;
-        let Header { version, platform } =
-            Header::deserialize(toml::Deserializer::from(table.clone())).map_err(damaged)?;
+        let header = table.get_ref().iter().filter(|(key, _)| key.get_ref() != "input");
+        let header = header.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let header = toml::Deserializer::from(toml::Spanned::new(table.span(), header));
+        let Header { version, platform } = Header::deserialize(header).map_err(damaged)?;
         if version != VERSION || platform != PLATFORM {
             return Err(Error::Unsupported { file: name.to_owned(), version, platform });
         }
@@ -131,15 +144,13 @@ impl Lockfile {
                 recipe::Error::at(name, text, request.span(), invalid.0).with_remedy(RESTORE)
             })?;
             let request = Request { terms, at, depends, sha256 };
-            if inputs
-                .insert(request.clone(), Locked { used_by, pins: pins.clone() })
-                .is_some_and(|other| other.pins != pins)
-            {
+            if inputs.get(&request).is_some_and(|other: &Locked| other.pins != pins) {
                 return Err(Error::PinnedTwice {
                     file: name.to_owned(),
                     request: request.terms.to_string(),
                 });
             }
+            inputs.insert(request, Locked { used_by, pins });
         }
         Ok(Self { inputs })
     }
@@ -157,7 +168,7 @@ impl Lockfile {
                 ("used-by", (!locked.used_by.is_empty()).then(|| inline(&locked.used_by))),
                 ("pins", Some(one_a_line(&locked.pins))),
             ];
-            text.push_str("\n[[input]]\n");
+            text.push_str(INPUT_HEADING);
             for (key, value) in fields.into_iter().filter_map(|(key, value)| Some((key, value?))) {
                 let _ = writeln!(text, "{key} = {value}");
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -37,6 +37,7 @@ struct Preamble {
     uses: Vec<Located<String>>,
     #[serde(default)]
     when: BTreeMap<Located<String>, Overlay>,
+    option: Option<IgnoredAny>,
 }
 
 #[derive(serde::Deserialize)]
@@ -52,6 +53,8 @@ pub struct Documents {
     files: Vec<Document>,
     /// Indexes into `files`: each file comes after those that it uses.
     merge_order: Vec<usize>,
+    /// Those of them that have options.
+    with_options: Vec<usize>,
 }
 
 impl Documents {
@@ -110,6 +113,7 @@ impl Documents {
                 .map_err(|error| self.blame(used, error))?;
         }
         self.merge_order.push(index);
+        self.with_options.extend(preamble.option.map(|_| index));
         Ok(())
     }
 
@@ -121,8 +125,16 @@ impl Documents {
 
     /// All the files as one table, each file's values on top of those that it uses.
     pub fn merged(&self) -> Result<DeTable<'_>, Error> {
+        self.merge_files(&self.merge_order)
+    }
+
+    pub fn options(&self) -> Result<Option<RawValue<'_>>, Error> {
+        Ok(self.merge_files(&self.with_options)?.remove("option"))
+    }
+
+    fn merge_files(&self, indexes: &[usize]) -> Result<DeTable<'_>, Error> {
         let mut merged = DeTable::new();
-        for index in &self.merge_order {
+        for index in indexes {
             let mut table = self.table(*index)?;
             if let Some(Located { value: condition, span }) = &self.files[*index].condition {
                 for key in [condition, "when"] {

@@ -35,7 +35,7 @@ pub struct Unread {
 impl Family {
     pub fn open(place: Place) -> Result<Self, Error> {
         let documents = Documents::read(&place)?;
-        let declared = documents.merged()?.remove("option");
+        let declared = documents.options()?;
         let mut options: Options =
             declared.map(|table| documents.parse(table)).transpose()?.unwrap_or_default();
         options.list_rows();

@@ -29,14 +29,15 @@ pub struct Run<'a> {
     pub recipe: &'a Recipe,
     /// `STEP`, or `STEP.PART`.
     pub name: Name,
+    pub step_name: &'a Name,
     pub step: &'a Step,
     pub part: Option<&'a Part>,
 }
 
 impl Recipe {
     pub fn runs_of(&self, name: &Name) -> Vec<Run<'_>> {
-        let step = &self.definition.step[name];
-        let run = |name, part| Run { recipe: self, name, step, part };
+        let (step_name, step) = self.definition.step.get_key_value(name).expect("it is a step");
+        let run = |name, part| Run { recipe: self, name, step_name, step, part };
         if step.parts.is_empty() {
             return vec![run(name.clone(), None)];
         }
@@ -44,10 +45,8 @@ impl Recipe {
         step.parts.iter().map(named).collect()
     }
 
-    /// Each run's name, with its step's.
-    pub fn run_names(&self) -> impl Iterator<Item = (Name, &Name)> {
-        let steps = self.definition.step.keys().map(|step| &step.value);
-        steps.flat_map(|step| self.runs_of(step).into_iter().map(move |run| (run.name, step)))
+    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+        self.definition.step.keys().flat_map(|step| self.runs_of(step))
     }
 }
 

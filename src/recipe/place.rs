@@ -18,6 +18,13 @@ pub const RECIPES_FOLDER: &str = "recipes";
 /// For a script or a patch.
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
+/// The deepest shipped folder above `path`, since `Dir` searches through all that it holds.
+fn shipped_above(path: &Path) -> &'static Dir<'static> {
+    let holds = |inner: &&Dir<'_>| path.parent().is_some_and(|it| it.starts_with(inner.path()));
+    let folders = std::iter::successors(Some(&SHIPPED), |folder| folder.dirs().find(holds));
+    folders.last().unwrap_or(&SHIPPED)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
     Disk(PathBuf),
@@ -49,7 +56,7 @@ impl Place {
 
     pub fn shipped_names() -> impl Iterator<Item = &'static str> {
         let recipes =
-            SHIPPED.dirs().filter(|folder| SHIPPED.contains(folder.path().join(RECIPE_FILE)));
+            SHIPPED.dirs().filter(|folder| folder.contains(folder.path().join(RECIPE_FILE)));
         recipes.filter_map(|folder| folder.path().to_str())
     }
 
@@ -90,9 +97,9 @@ impl Place {
     pub fn open(&self) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Disk(path) => Box::new(fs_err::File::open(path)?),
-            Self::Shipped(path) => {
-                Box::new(SHIPPED.get_file(path).ok_or(io::ErrorKind::NotFound)?.contents())
-            }
+            Self::Shipped(path) => Box::new(
+                shipped_above(path).get_file(path).ok_or(io::ErrorKind::NotFound)?.contents(),
+            ),
         })
     }
 
@@ -112,7 +119,7 @@ impl Place {
             Self::Shipped(path) => {
                 let mut tree = Tree::default();
                 let mut folders = vec![
-                    SHIPPED
+                    shipped_above(path)
                         .get_dir(path)
                         .or(path.as_os_str().is_empty().then_some(&SHIPPED))
                         .ok_or(io::Error::from(io::ErrorKind::NotFound))?,

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::document::Documents;
 use super::{CondaSpec, Definition, Error, Located, Name, Place, Request, Source};
 
-const NAME: &str = "standard";
+pub const NAME: &str = "standard";
 
 static SHIPPED: LazyLock<Source> = LazyLock::new(|| {
     let text = Place::shipped(NAME).read_text().expect("it is compiled in");

@@ -1,7 +1,7 @@
 //! Follows one action on the server to its end, and cancels it if we end first.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use prost::Message;
@@ -13,10 +13,10 @@ use super::protocol::{
     self, ActionResult, BlobId, BlobQuery, ExecuteMetadata, ExecuteRequest, ExecuteResponse, Named,
     Operation,
 };
-use crate::halt::Halt;
 use crate::http::{Attempts, passing};
 use crate::progress::Task;
 use crate::store::Cleanup;
+use crate::threads::{Halt, locked};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 /// A proxy that cuts quiet streams no sooner than this does not use up the attempts.
@@ -29,7 +29,7 @@ struct Current(Arc<Mutex<Option<String>>>);
 
 impl Current {
     fn name(&self) -> MutexGuard<'_, Option<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

@@ -10,7 +10,7 @@ mod transfer;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use address::Address;
 use connection::Connection;
@@ -18,10 +18,10 @@ pub use inputs::Blobs;
 use prost::Message;
 use protocol::{ActionResult, BlobId};
 
-use crate::halt::Halt;
 use crate::http::{passing, retry};
 use crate::progress::Task;
 use crate::store::{self, from_io_error};
+use crate::threads::{Halt, locked};
 
 /// More than this of a command's own complaints is not worth showing.
 const MAX_STDERR_BYTES: u64 = 8192;
@@ -93,7 +93,7 @@ impl Remote {
         name: &str,
         describe: impl FnOnce() -> Result<Blobs, E>,
     ) -> Result<Arc<Blobs>, E> {
-        let mut described = self.described.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut described = locked(&self.described);
         if !described.contains_key(name) {
             described.insert(name.to_owned(), describe()?.into());
         }
@@ -125,8 +125,7 @@ impl Remote {
                 self.execute(&action.root, task.get_or_insert_with(&start), halt)
             };
             // After a failure, the server may lack blobs that it had.
-            let forget =
-                |_: &io::Error| self.sent.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            let forget = |_: &io::Error| locked(&self.sent).clear();
             let result = earlier.map_or_else(execute, Ok).inspect_err(forget)?;
             // A result whose blobs are gone or damaged is made again.
             trusts_earlier = false;

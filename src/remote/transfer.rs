@@ -2,7 +2,6 @@
 
 use std::io::{self, Read, Write};
 use std::path::Path;
-use std::sync::PoisonError;
 
 use bytesize::ByteSize;
 
@@ -13,10 +12,10 @@ use super::protocol::{
     self, BatchUpdateRequest, BatchUpdateResponse, BlobId, BlobQuery, BlobUpdate, Named,
     ReadResponse, ServerCapabilities, WriteRequest,
 };
-use crate::halt::Halt;
 use crate::http::passing;
 use crate::progress;
 use crate::store::{Digest, Hashing, MAX_BYTES};
+use crate::threads::{Halt, locked};
 
 /// gRPC's usual limit for a message is 4 MiB.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -28,7 +27,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
 impl Remote {
     /// One set at a time, so that steps which start together do not each send their toolchain.
     pub(super) fn send_missing(&self, what: &str, blobs: &Blobs, halt: &Halt) -> io::Result<()> {
-        let mut sent = self.sent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sent = locked(&self.sent);
         if sent.contains(&blobs.root) {
             return Ok(());
         }

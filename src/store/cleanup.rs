@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use crate::threads::locked;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -16,7 +17,7 @@ struct Pending {
 static PENDING: Mutex<Pending> = Mutex::new(Pending { count: 0, work: BTreeMap::new() });
 
 fn pending() -> MutexGuard<'static, Pending> {
-    PENDING.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&PENDING)
 }
 
 /// Does its work once: when it is dropped, or when the process is interrupted.

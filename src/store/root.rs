@@ -43,6 +43,18 @@ impl Store {
         Root::read(&self.path(Area::Roots, name)).ok()
     }
 
+    /// The artifact's key in a root, without the time that reading its parts takes.
+    pub fn rooted_artifact(&self, name: Digest) -> Option<Digest> {
+        #[derive(Deserialize)]
+        struct Brief {
+            format: u32,
+            artifact: Option<Digest>,
+        }
+        let text = fs_err::read(self.path(Area::Roots, name)).ok()?;
+        let Brief { format, artifact } = serde_json::from_slice(&text).ok()?;
+        artifact.filter(|_| format == Root::FORMAT)
+    }
+
     /// The readable roots, the one last used first.
     pub fn roots(&self) -> io::Result<impl Iterator<Item = Root>> {
         let mut paths: Vec<PathBuf> = self.entries(Area::Roots)?;

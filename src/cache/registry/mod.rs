@@ -14,10 +14,11 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::{Blob, locked};
+use super::Blob;
 use crate::http::{self, Payload, Request, Response};
 use crate::progress;
 use crate::store::Digest;
+use crate::threads::locked;
 
 pub const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 pub const CONFIG_TYPE: &str = "application/vnd.oci.image.config.v1+json";

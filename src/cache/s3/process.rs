@@ -10,7 +10,7 @@ use object_store::aws::AwsCredential;
 use serde::Deserialize;
 
 use super::settings::Program;
-use crate::cache::locked;
+use crate::threads::locked;
 
 /// A request's retries keep its signature, so that must last a while.
 const MARGIN: Duration = Duration::from_mins(5);

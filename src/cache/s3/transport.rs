@@ -15,9 +15,9 @@ use object_store::client::{
 };
 use reqwest::Method;
 
-use crate::cache::locked;
 use crate::http::{Payload, Request, Response, retry};
 use crate::store::BUFFER_SIZE;
+use crate::threads::locked;
 
 /// The library's, where none is set.
 const DEFAULT_REGION: &str = "us-east-1";

@@ -18,6 +18,7 @@ use super::Context;
 use super::report::Outcome;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Give this machine's Ollama the runner and settings for its Intel GPU
     Setup(Box<setup::Arguments>),

@@ -59,7 +59,7 @@ impl Steps {
         build
     }
 
-    /// A paused shell has a child of the same name for a moment, but is never its sandbox's oldest.
+    /// Counts sandboxes, since a paused shell has a child of the same name for a moment.
     fn paused(&self) -> usize {
         let listed = Command::new("pgrep").args(["--full", &self.pattern()]).run();
         let sandboxes = listed

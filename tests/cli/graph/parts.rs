@@ -94,6 +94,19 @@ fn a_failed_part_is_named_and_has_its_own_log_and_sandbox() {
 }
 
 #[test]
+fn a_step_with_a_dot_in_its_name_is_no_part_of_another() {
+    let test = Steps::new(&[("first", "", "echo I am first; echo >/out/file")]);
+    let workspace = &test.project.workspace;
+    let more = "step.'first.more' = { env = 'shell', script = 'more.sh', inputs = ['first'] }
+        output.quick.files.more = 'first.more:.'";
+    workspace.write("recipe.toml", format!("{}\n{more}", workspace.read("recipe.toml")));
+    test.script("more", "echo I am more; false");
+    test.build(&[]).run().exits(1).says("step `first.more` failed");
+    test.project.bundle(["log", "--step", "first"]).run().says("I am first");
+    test.project.bundle(["log", "--step", "first.more"]).run().says("I am more");
+}
+
+#[test]
 fn faulty_parts_are_refused_with_their_remedy() {
     let test = units();
     let recipe = test.project.workspace.read("recipe.toml");
