@@ -130,6 +130,6 @@ fn files_that_clash_in_a_unity_build_are_compiled_one_by_one() {
          echo 'static int clash;' | tee one.cpp >other.cpp",
     );
     // These files are no backend, so getting as far as the gate is success.
-    let build = workspace.bundle(["build", "--source", "ggml-sycl=tree#patches=none"]).exits(1);
-    build.says("step `abi-gate` failed").says("ggml_backend_init");
+    let build = ["build", "--with", "gemm=onemkl", "--source", "ggml-sycl=tree#patches=none"];
+    workspace.bundle(build).exits(1).says("step `abi-gate` failed").says("ggml_backend_init");
 }
