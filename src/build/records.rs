@@ -11,8 +11,8 @@ use crate::recipe::{Choices, Name, Recipe, Run};
 use crate::store::{Area, Digest, Store};
 
 const VARIANT_FILE: &str = "variant.json";
-/// Joins a step and its part in a folder's name. A dot would not do, since a name may hold one.
-const PART_MARK: char = '+';
+/// Joins a step and its part in a folder's name. No name can hold it, as one can a dot or a plus.
+const PART_MARK: char = '@';
 
 /// What a failed step was part of, so that it can be held to the recipe as that is now.
 #[derive(Serialize, Deserialize)]

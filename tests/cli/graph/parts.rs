@@ -107,6 +107,19 @@ fn a_step_with_a_dot_in_its_name_is_no_part_of_another() {
 }
 
 #[test]
+fn a_step_with_a_plus_in_its_name_is_no_part_of_another() {
+    let test = Steps::new(&[("c", "", "echo I am c; echo >/out/file")]);
+    let workspace = &test.project.workspace;
+    let more = "step.'c++' = { env = 'shell', script = 'more.sh', inputs = ['c'] }
+        output.quick.files.more = 'c++:.'";
+    workspace.write("recipe.toml", format!("{}\n{more}", workspace.read("recipe.toml")));
+    test.script("more", "echo I am more; false");
+    test.build(&[]).run().exits(1).says("step `c++` failed");
+    test.project.bundle(["log", "--step", "c"]).run().says("I am c");
+    test.project.bundle(["shell", "--", "bash", "-c", ":"]).run().succeeds().never_says("stale");
+}
+
+#[test]
 fn faulty_parts_are_refused_with_their_remedy() {
     let test = units();
     let recipe = test.project.workspace.read("recipe.toml");
