@@ -63,8 +63,7 @@ use crate::lock::Pinned;
 use crate::recipe::{Name, Recipe};
 use crate::remote::{Properties, Remote};
 use crate::store::{self, Digest, Entry, Store};
-use crate::threads::Halt;
-use crate::threads::locked;
+use crate::threads::{Halt, locked};
 
 static NO_CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
 

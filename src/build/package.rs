@@ -69,16 +69,12 @@ impl Builder<'_> {
         task.status("proving and compressing");
         let mut writer = self.store().writer()?;
         let mut manifest = None;
-        writer.write_file(
-            &target.file_name().parse().map_err(store::Error::from)?,
-            false,
-            |file| {
-                staged
-                    .write(BufWriter::with_capacity(BUFFER_SIZE, file), jobs)
-                    .map(|written| manifest = Some(written.manifest))
-                    .map_err(Error::from)
-            },
-        )?;
+        writer.write_file(&target.archive_path()?, false, |file| {
+            staged
+                .write(BufWriter::with_capacity(BUFFER_SIZE, file), jobs)
+                .map(|written| manifest = Some(written.manifest))
+                .map_err(Error::from)
+        })?;
         manifest.iter().try_for_each(|manifest| require_sound_inputs(&stage, manifest))?;
         task.finish();
         Ok(writer)
