@@ -7,7 +7,7 @@ fn main() {
     println!("cargo::rerun-if-changed=recipes");
     let bare_library = ["-shared", "-nostdlib", "-fno-stack-protector"];
     compile("src/build/reverse_folders.c", "reverse_folders.so", &bare_library);
-    compile("src/deploy/doctor/probe.c", "probe", &["-ldl"]);
+    compile("src/arc/doctor/probe.c", "probe", &["-ldl"]);
 }
 
 fn compile(source: &str, product: &str, flags: &[&str]) {

@@ -3,12 +3,12 @@
 //! The command line is the interface, and [`run`] is all that this library exports.
 //! `docs/architecture.md` explains the modules.
 
+mod arc;
 mod artifact;
 mod build;
 mod cache;
 mod cli;
 mod closure;
-mod deploy;
 mod fetch;
 mod http;
 mod lock;
@@ -19,5 +19,7 @@ mod remote;
 mod store;
 mod text;
 mod threads;
+mod usage;
+mod variables;
 
 pub use cli::run;

@@ -2,19 +2,48 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// How often a running task prints a line when there is no terminal.
 const PLAIN_INTERVAL: Duration = Duration::from_secs(30);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+static VERBOSITY: OnceLock<Verbosity> = OnceLock::new();
+
+/// Results, warnings and errors are printed at every level.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
+}
+
+pub fn set_verbosity(verbosity: Verbosity) {
+    if VERBOSITY.set(verbosity).is_ok() && verbosity == Verbosity::Quiet {
+        BARS.set_draw_target(ProgressDrawTarget::hidden());
+    }
+}
+
+pub fn shows(level: Verbosity) -> bool {
+    *VERBOSITY.get().unwrap_or(&Verbosity::Normal) >= level
+}
+
 /// Prints a line such as `    Building backend`.
 pub fn say(verb: &str, subject: impl Display) {
-    print(console::style(format!("{verb:>12}")).for_stderr().green().bold(), subject);
+    if shows(Verbosity::Normal) {
+        print(console::style(format!("{verb:>12}")).for_stderr().green().bold(), subject);
+    }
+}
+
+/// As [`say`], with `--verbose` only.
+pub fn detail(verb: &str, subject: impl Display) {
+    if shows(Verbosity::Verbose) {
+        print(console::style(format!("{verb:>12}")).for_stderr().dim(), subject);
+    }
 }
 
 pub fn warn(message: impl Display) {

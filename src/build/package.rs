@@ -181,8 +181,6 @@ fn require_sound_inputs(stage: &Stage<'_>, manifest: &Manifest) -> Result<(), st
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-
     use super::*;
     use crate::fetch::Fetcher;
     use crate::lock::{Lockfile, Pinned};
@@ -192,7 +190,7 @@ mod tests {
     #[test]
     fn without_any_one_library_the_real_runner_fails_its_proof() {
         let in_cache = || dirs::cache_dir().unwrap().join("bundle");
-        let store = std::env::var_os("BUNDLE_STORE").map_or_else(in_cache, PathBuf::from);
+        let store = crate::variables::BUNDLE_STORE.path().unwrap_or_else(in_cache);
         let store = Store::open(&store).unwrap();
         let recipe = Family::open(Place::shipped("ollama-sycl")).unwrap().select(&[], &[]).unwrap();
         let lockfile = Lockfile::shipped("ollama-sycl").unwrap();

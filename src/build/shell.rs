@@ -55,7 +55,9 @@ impl Builder<'_> {
         let action: Action = serde_json::from_slice(&fs_err::read(&record)?)
             .map_err(|_| store::Error::Damaged(record))?;
         let mut sandbox = action.sandbox(&self.store().area(Area::Trees), work, self.jobs);
-        sandbox.set("TERM", std::env::var("TERM").unwrap_or_default()).set("PS1", r"sandbox:\w\$ ");
+        sandbox
+            .set("TERM", crate::variables::TERM.text().unwrap_or_default())
+            .set("PS1", r"sandbox:\w\$ ");
         let program = with_fixed_umask(program.iter().map(String::as_str));
         Ok(sandbox.command(self.bubblewrap()?, "/build", &program).status()?)
     }

@@ -47,10 +47,10 @@ impl DeviceChoice {
             setup.vars.extend(setup.family[family].clone());
         } else if self.family.is_some() || !setup.family.is_empty() {
             let offered = setup.family.keys().map(|family| format!("{device}:{family}"));
-            return Err(recipe::Error::Usage {
-                message: format!("{} has no device `{self}`", recipe.definition.name),
-                remedy: format!("its families for --device {device} are: {}", list(offered)),
-            });
+            return Err(recipe::Error::usage(
+                format!("{} has no device `{self}`", recipe.definition.name),
+                format!("its families for --device {device} are: {}", list(offered)),
+            ));
         }
         Ok(setup)
     }

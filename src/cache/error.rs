@@ -4,16 +4,13 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::store::{self, Digest, from_io_error};
+use crate::usage::Usage;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
-    #[error("{message}")]
-    #[diagnostic(code(usage))]
-    Usage {
-        message: String,
-        #[help]
-        remedy: &'static str,
-    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Usage(#[from] Usage),
 
     #[error("{} exists already", .0.display())]
     #[diagnostic(help("a key is never overwritten; name another folder"))]
@@ -64,7 +61,7 @@ from_io_error!(Error);
 
 impl Error {
     pub(super) fn usage(message: impl Into<String>, remedy: &'static str) -> Self {
-        Self::Usage { message: message.into(), remedy }
+        Usage::new(message, remedy).into()
     }
 }
 

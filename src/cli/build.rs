@@ -9,13 +9,14 @@ use super::Context;
 use super::caches::{Push, Trusted};
 use super::deliver::deliver;
 use super::diff::Compared;
-use super::report::{Outcome, Report, Usage, file_error, size};
+use super::report::{Outcome, Report, file_error, size};
 use super::selection::Selection;
 use crate::artifact::{self, Artifact};
 use crate::build::{Builder, Built, Cause, Origin, Timeline};
 use crate::cache::{Blob, Pushed, SecretKey};
 use crate::progress;
 use crate::store::Digest;
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Arguments {

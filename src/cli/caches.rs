@@ -5,19 +5,20 @@ use crate::build::Builder;
 use crate::cache::{Address, Caches, Error, Publisher, SecretKey, TrustedKey};
 use crate::remote::{self, Remote};
 use crate::store::Store;
+use crate::variables;
 
 #[derive(clap::Args)]
 pub struct Addresses {
     /// Look in this shared cache first: a folder, or an http(s)://, s3:// or oci:// address
     // Kept as text, because the parser would repeat a bad value, password and all.
-    #[arg(long, value_name = "URL", env = "BUNDLE_CACHE", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = variables::BUNDLE_CACHE.for_flag(), hide_env_values = true)]
     pub cache: Vec<String>,
 }
 
 impl Addresses {
     pub fn open(&self, context: &Context, trusted: Vec<TrustedKey>) -> Result<Caches, Error> {
         let mut addresses = Vec::new();
-        // CI sets a variable that it has no value for to nothing.
+        // A CI script passes a variable that has no value as an empty word.
         for text in self.cache.iter().filter(|text| !text.is_empty()) {
             let address = Address::parse(text)?;
             if !addresses.contains(&address) {
@@ -34,11 +35,11 @@ pub struct Trusted {
     pub addresses: Addresses,
 
     /// Use the cache entries that this key signed: a public key, or its file
-    #[arg(long, value_name = "PUBKEY", env = "BUNDLE_TRUST", hide_env_values = true)]
+    #[arg(long, value_name = "PUBKEY", env = variables::BUNDLE_TRUST.for_flag(), hide_env_values = true)]
     pub trust: Vec<String>,
 
     /// Run steps on your own Remote Execution server: unix:PATH, or a grpc:// or grpcs:// address
-    #[arg(long, value_name = "URL", env = "BUNDLE_REMOTE", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = variables::BUNDLE_REMOTE.for_flag(), hide_env_values = true)]
     remote: Option<String>,
 }
 

@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use super::Context;
 use super::caches::Trusted;
-use super::report::{Outcome, Report, Usage};
+use super::report::{Outcome, Report};
 use super::selection::Selection;
+use crate::arc::image::DriverPackage;
+use crate::arc::testbed::{Facts, Testbed};
 use crate::build::{CheckReport, DeviceChoice};
-use crate::deploy::image::DriverPackage;
-use crate::deploy::testbed::{Facts, Testbed};
 use crate::recipe::Device;
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,10 +3,13 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::report::{self, Outcome, Report, Usage};
+use super::report::{self, Outcome, Report};
 use crate::build::Builder;
 use crate::fetch::Fetcher;
+use crate::progress::Verbosity;
 use crate::store::Store;
+use crate::usage::Usage;
+use crate::variables;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -16,7 +19,7 @@ pub struct Context {
     pub json: bool,
 
     /// The store's folder, by default `bundle` in the XDG cache folder
-    #[arg(long, global = true, env = "BUNDLE_STORE", hide_env_values = true, value_name = "DIR")]
+    #[arg(long, global = true, env = variables::BUNDLE_STORE.for_flag(), hide_env_values = true, value_name = "DIR")]
     store: Option<PathBuf>,
 
     /// The most jobs to run at once, by default one a core; never changes the bytes
@@ -24,7 +27,7 @@ pub struct Context {
         long,
         short,
         global = true,
-        env = "BUNDLE_JOBS",
+        env = variables::BUNDLE_JOBS.for_flag(),
         hide_env_values = true,
         value_name = "N"
     )]
@@ -33,9 +36,31 @@ pub struct Context {
     /// Fail rather than use the network
     #[arg(long, global = true)]
     pub offline: bool,
+
+    #[command(flatten)]
+    volume: Volume,
+}
+
+#[derive(Clone, clap::Args)]
+struct Volume {
+    /// Also show each request, each program that is run, and what steps print
+    #[arg(long, short, global = true, overrides_with = "quiet")]
+    verbose: bool,
+
+    /// Show no progress: only results, warnings and errors
+    #[arg(long, short, global = true, overrides_with = "verbose")]
+    quiet: bool,
 }
 
 impl Context {
+    pub fn verbosity(&self) -> Verbosity {
+        match (self.volume.quiet, self.volume.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (_, true) => Verbosity::Verbose,
+            _ => Verbosity::Normal,
+        }
+    }
+
     pub fn store_folder(&self) -> Result<PathBuf, Usage> {
         let in_cache = || Some(dirs::cache_dir()?.join("bundle"));
         self.store.clone().or_else(in_cache).ok_or_else(|| {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Context;
 use super::caches::{Addresses, Push};
-use super::report::{Outcome, Report, Usage};
+use super::report::{Outcome, Report};
 use super::selection::{Selected, Selection};
 use crate::build::{bubblewrap, push_inputs};
 use crate::cache::{Address, Caches, Publisher, Pushed};
@@ -17,6 +17,7 @@ use crate::lock::Pinned;
 use crate::progress;
 use crate::recipe::Name;
 use crate::store::Area;
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::report::{Outcome, Report, file_error};
 use super::{Cli, Context};
 use crate::recipe::json_schema;
+use crate::variables::{self, Variable};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -76,6 +77,14 @@ fn reference() -> String {
     {
         let lines: Vec<&str> = help.lines().map(str::trim_end).collect();
         let _ = write!(text, "\n## {name}\n\n```text\n{}\n```\n", lines.join("\n"));
+    }
+    text.push_str("\n## Environment variables\n\nAn empty variable is unset.\n\n");
+    text.push_str("| variable | meaning |\n|---|---|\n");
+    for Variable { name, help } in variables::ALL {
+        let _ = writeln!(text, "| `{name}` |{help} |");
+    }
+    for (names, help) in variables::OF_LIBRARIES {
+        let _ = writeln!(text, "| {names} | {help} |");
     }
     text
 }

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::Context;
-use super::report::{Outcome, Report, Usage, file_error};
+use super::report::{Outcome, Report, file_error};
 use super::selection::DEFAULT_RECIPE;
 use crate::lock::{LOCKFILE, Lockfile};
 use crate::recipe::{Family, Place, RECIPES_FOLDER, Recipe, list};
 use crate::store::{self, Digest, Entry, lock_folder, replace_file, require_replaceable};
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Arguments {

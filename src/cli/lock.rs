@@ -8,11 +8,12 @@ use miette::WrapErr;
 use serde::Serialize;
 
 use super::Context;
-use super::report::{Outcome, Report, Usage, file_error};
+use super::report::{Outcome, Report, file_error};
 use crate::fetch::Pin;
 use crate::lock::{Change, Lockfile, Newer, Outdated, Project, Refresh, changes};
 use crate::recipe::{Name, Place, RECIPE_FILE, list};
 use crate::store::lock_folder;
+use crate::usage::Usage;
 
 /// Deep enough for `recipes/NAME/recipe.toml`.
 const SEARCH_DEPTH: usize = 3;

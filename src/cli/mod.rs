@@ -133,6 +133,7 @@ pub fn run() -> ExitCode {
     let matches = matches.unwrap_or_else(|error| report::exit_with_usage(&error));
     let Cli { command, context } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
+    crate::progress::set_verbosity(context.verbosity());
     selection::note_passed_over(&matches);
     let exit = command.run(&context).unwrap_or_else(|error| report::failure(&error, context.json));
     ExitCode::from(exit as u8)

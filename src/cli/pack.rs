@@ -10,12 +10,13 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::Serialize;
 
 use super::Context;
-use super::report::{Outcome, Report, Usage, file_error, size};
+use super::report::{Outcome, Report, file_error, size};
 use crate::artifact::{self, Audit, Finding, Prebuilt, USUAL_HOST_LIBRARIES};
 use crate::closure::{self, Edge, Plugins, Soname};
 use crate::progress;
 use crate::recipe::Name;
 use crate::store::{BUFFER_SIZE, Digest, Hashing, replace_file, require_replaceable};
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -4,11 +4,12 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 use bytesize::ByteSize;
-use miette::{Diagnostic, MietteHandlerOpts, ReportHandler};
+use miette::{MietteHandlerOpts, ReportHandler};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::store;
+use crate::usage::Usage;
 
 pub type Outcome = miette::Result<Exit>;
 
@@ -26,10 +27,8 @@ impl Exit {
         if succeeded { Self::Success } else { Self::Failure }
     }
 
-    /// An error that is the command line's fault says so with `#[diagnostic(code(usage))]`.
     pub fn after(error: &miette::Report) -> Self {
-        let is_usage = error.code().is_some_and(|code| code.to_string() == "usage");
-        if is_usage { Self::Usage } else { Self::Failure }
+        if Usage::caused(error) { Self::Usage } else { Self::Failure }
     }
 }
 
@@ -37,22 +36,6 @@ impl Exit {
 pub trait Report: Serialize + Display {
     fn succeeded(&self) -> bool {
         true
-    }
-}
-
-/// Bad usage that the argument parser cannot see.
-#[derive(Debug, thiserror::Error, Diagnostic)]
-#[error("{message}")]
-#[diagnostic(code(usage))]
-pub struct Usage {
-    message: String,
-    #[help]
-    remedy: String,
-}
-
-impl Usage {
-    pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { message: message.into(), remedy: remedy.into() }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::build::Target;
 use crate::lock::{Lockfile, Pinned, read_row};
 use crate::progress;
 use crate::recipe::{Family, Place, RECIPE_FILE, Recipe, Replacement, Request};
+use crate::usage::Usage;
 
 pub const DEFAULT_RECIPE: &str = "ollama-sycl";
 
@@ -93,11 +94,9 @@ impl Selected {
         if let Some(unused) = self.recipe.replaced.difference(&target.needed).next() {
             let used = self.recipe.sources_among(&target.needed).map(|(name, _)| name);
             let message = format!("output `{}` does not use source `{unused}`", target.output);
-            return Err(super::report::Usage::new(
-                message,
-                format!("it uses: {}", crate::recipe::list(used)),
-            )
-            .into());
+            return Err(
+                Usage::new(message, format!("it uses: {}", crate::recipe::list(used))).into()
+            );
         }
         Ok(target)
     }

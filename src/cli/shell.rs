@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::report::{Exit, Outcome, Usage};
+use super::report::{Exit, Outcome};
 use super::selection::{DEFAULT_RECIPE, Selected, Selection};
 use super::{Context, log};
 use crate::build::{Builder, Variant, run_of_record};
 use crate::progress;
 use crate::recipe::{Name, Replacement, list};
 use crate::store::Area;
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,7 +1,7 @@
 //! Where each registry is: our own setting, else its usual client's, else a library's default.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rattler_conda_types::{Channel, ChannelConfig};
@@ -11,11 +11,12 @@ use url::Url;
 
 use super::Error;
 use crate::text;
+use crate::variables::{self, Variable};
 
 const CHANNEL: &str = "conda-forge";
 
 pub fn conda_channel() -> Result<Url, Error> {
-    base(CHANNEL, "BUNDLE_CONDA_CHANNEL", || {
+    base(CHANNEL, variables::BUNDLE_CONDA_CHANNEL, || {
         let default = || {
             Channel::from_name(CHANNEL, &ChannelConfig::default_with_root_dir(PathBuf::new()))
                 .base_url
@@ -26,16 +27,18 @@ pub fn conda_channel() -> Result<Url, Error> {
 }
 
 pub fn python_index() -> Result<Url, Error> {
-    base("the Python package index", "BUNDLE_PYTHON_INDEX", || {
-        (["PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"].into_iter().find_map(variable))
-            .or_else(pip_setting)
-            .or_else(uv_setting)
-            .or_else(default_python_index)
+    base("the Python package index", variables::BUNDLE_PYTHON_INDEX, || {
+        ([variables::PIP_INDEX_URL, variables::UV_DEFAULT_INDEX, variables::UV_INDEX_URL]
+            .into_iter()
+            .find_map(Variable::text))
+        .or_else(pip_setting)
+        .or_else(uv_setting)
+        .or_else(default_python_index)
     })
 }
 
 pub fn crate_index() -> Result<Url, Error> {
-    base("cargo's sparse index", "BUNDLE_CRATE_INDEX", || {
+    base("cargo's sparse index", variables::BUNDLE_CRATE_INDEX, || {
         // Naming a cargo version spares running cargo to learn that it speaks the sparse protocol.
         let configured = IndexUrl::crates_io(None, None, Some("1.95.0")).ok()?;
         let index = if matches!(configured, IndexUrl::CratesIoGit) {
@@ -48,7 +51,7 @@ pub fn crate_index() -> Result<Url, Error> {
 }
 
 pub fn debian_mirror() -> Result<Url, Error> {
-    base("Debian's archive", "BUNDLE_DEBIAN_MIRROR", || {
+    base("Debian's archive", variables::BUNDLE_DEBIAN_MIRROR, || {
         let listed = Command::new("apt-get")
             .args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"])
             .output()
@@ -69,18 +72,15 @@ pub fn below(base: &Url, path: &str) -> Url {
 
 fn base(
     registry: &'static str,
-    setting: &'static str,
+    setting: Variable,
     usual: impl FnOnce() -> Option<String>,
 ) -> Result<Url, Error> {
-    let fault = |cause: String| Error::NoAddress { registry, setting, cause };
-    let text = variable(setting)
+    let fault = |cause: String| Error::NoAddress { registry, setting: setting.name, cause };
+    let text = setting
+        .text()
         .or_else(usual)
         .ok_or_else(|| fault("its client is not set up with one".to_owned()))?;
     Url::parse(text.trim()).map_err(|error| fault(error.to_string()))
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn in_home(path: &str) -> Option<PathBuf> {
@@ -88,10 +88,7 @@ fn in_home(path: &str) -> Option<PathBuf> {
 }
 
 fn in_config(path: &str) -> Option<PathBuf> {
-    variable("XDG_CONFIG_HOME")
-        .map(PathBuf::from)
-        .or_else(|| in_home(".config"))
-        .map(|config| config.join(path))
+    variables::XDG_CONFIG_HOME.path().or_else(|| in_home(".config")).map(|config| config.join(path))
 }
 
 /// The first answer from the files that exist, most specific first.
@@ -113,8 +110,8 @@ fn conda_setting() -> Option<String> {
     }
     let channel_at = |server: String| format!("{}/{CHANNEL}", server.trim_end_matches('/'));
     let files = [
-        variable("MAMBARC").map(PathBuf::from),
-        variable("CONDARC").map(PathBuf::from),
+        variables::MAMBARC.path(),
+        variables::CONDARC.path(),
         in_home(".mambarc"),
         in_home(".condarc"),
         in_home(".conda/.condarc"),
@@ -122,7 +119,7 @@ fn conda_setting() -> Option<String> {
         Some("/etc/conda/.condarc".into()),
         Some("/etc/conda/condarc".into()),
     ];
-    variable("CONDA_CHANNEL_ALIAS").map(channel_at).or_else(|| {
+    variables::CONDA_CHANNEL_ALIAS.text().map(channel_at).or_else(|| {
         first_in(files, |text| {
             let mut settings: Condarc = yaml_serde::from_str(text).ok()?;
             let mirror = settings
@@ -138,8 +135,8 @@ fn conda_setting() -> Option<String> {
 
 fn pip_setting() -> Option<String> {
     let files = [
-        variable("PIP_CONFIG_FILE").map(PathBuf::from),
-        variable("VIRTUAL_ENV").map(|environment| Path::new(&environment).join("pip.conf")),
+        variables::PIP_CONFIG_FILE.path(),
+        variables::VIRTUAL_ENV.path().map(|environment| environment.join("pip.conf")),
         in_config("pip/pip.conf"),
         in_home(".pip/pip.conf"),
         Some("/etc/pip.conf".into()),
@@ -162,11 +159,8 @@ fn pip_setting() -> Option<String> {
 }
 
 fn uv_setting() -> Option<String> {
-    let files = [
-        variable("UV_CONFIG_FILE").map(PathBuf::from),
-        in_config("uv/uv.toml"),
-        Some("/etc/uv/uv.toml".into()),
-    ];
+    let files =
+        [variables::UV_CONFIG_FILE.path(), in_config("uv/uv.toml"), Some("/etc/uv/uv.toml".into())];
     first_in(files, |text| {
         let settings: toml::Table = text.parse().ok()?;
         let mut indexes =

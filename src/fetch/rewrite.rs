@@ -4,20 +4,19 @@
 use url::Url;
 
 use super::Error;
-
-const SETTING: &str = "BUNDLE_URL_MIRRORS";
+use crate::variables::BUNDLE_URL_MIRRORS;
 
 /// Where `url` is fetched from.
 pub fn mirrored(url: &Url) -> Result<Url, Error> {
     // The setting may hold a password, so no message repeats it.
-    apply(&std::env::var(SETTING).unwrap_or_default(), url).map_err(Error::BadMirrors)
+    apply(&BUNDLE_URL_MIRRORS.text().unwrap_or_default(), url).map_err(Error::BadMirrors)
 }
 
 /// The longest prefix wins.
 fn apply(setting: &str, url: &Url) -> Result<Url, String> {
     let mut best: Option<(&str, Url)> = None;
     for (index, entry) in setting.split_whitespace().enumerate() {
-        let fault = |cause: &str| format!("entry {} of {SETTING} {cause}", index + 1);
+        let fault = |cause: &str| format!("entry {} of {BUNDLE_URL_MIRRORS} {cause}", index + 1);
         let parse =
             |text: &str| Url::parse(text).map_err(|error| fault(&format!("is bad: {error}")));
         let (prefix, mirror) = entry.split_once('=').ok_or_else(|| fault("has no `=`"))?;

@@ -19,6 +19,9 @@ pub use response::Response;
 pub use retry::{Attempts, passing, retry};
 use url::Url;
 
+use crate::progress;
+use crate::variables::BUNDLE_HTTP_TIMEOUT;
+
 const DEFAULT_STALL_LIMIT: Duration = Duration::from_mins(2);
 const MAX_REDIRECTS: usize = 10;
 /// Any other header may hold a secret, and stays with the server that it was meant for.
@@ -48,10 +51,10 @@ pub fn loopback_client(time_limit: Duration) -> io::Result<Client> {
 
 /// How long a server may send nothing: `BUNDLE_HTTP_TIMEOUT`, as in `30s` or `30`.
 pub fn stall_limit() -> Result<Duration, String> {
-    let Ok(text) = std::env::var("BUNDLE_HTTP_TIMEOUT") else { return Ok(DEFAULT_STALL_LIMIT) };
-    (text.trim().parse().map(Duration::from_secs))
+    let Some(text) = BUNDLE_HTTP_TIMEOUT.text() else { return Ok(DEFAULT_STALL_LIMIT) };
+    (text.parse().map(Duration::from_secs))
         .or_else(|_| humantime::parse_duration(&text))
-        .map_err(|_| format!("BUNDLE_HTTP_TIMEOUT is `{text}`, which is not a time such as 30s"))
+        .map_err(|_| format!("{BUNDLE_HTTP_TIMEOUT} is `{text}`, which is not a time such as 30s"))
 }
 
 /// Host and file name only: a mirror's address may carry a token anywhere else.
@@ -114,6 +117,8 @@ impl Request<'_> {
         let mut request = self.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = request.exchange()?;
+            let (method, status) = (&request.method, response.status);
+            progress::detail("Asked", format_args!("{method} {}: {status}", redact(&request.url)));
             let is_read = matches!(request.method, Method::GET | Method::HEAD);
             let moves = match response.status.as_u16() {
                 301..=303 => is_read,

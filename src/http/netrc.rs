@@ -1,12 +1,10 @@
 //! Logins from `.netrc`. Its `default` entry is never used, since any server could ask for it.
 
-use std::path::PathBuf;
-
 use crate::text;
+use crate::variables::NETRC;
 
 pub fn login(host: &str) -> Option<(String, String)> {
-    let file = (std::env::var_os("NETRC").map(PathBuf::from))
-        .or_else(|| Some(std::env::home_dir()?.join(".netrc")));
+    let file = NETRC.path().or_else(|| Some(std::env::home_dir()?.join(".netrc")));
     find_login(&text::read_settings(file?)?, host)
 }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use miette::{NamedSource, SourceSpan};
 
 use crate::store::{self, from_io_error};
+use crate::usage::Usage;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -22,20 +23,9 @@ pub enum Error {
     },
 
     /// The command line asks for something that the recipe does not offer.
-    #[error("{message}")]
-    #[diagnostic(code(usage))]
-    Usage {
-        message: String,
-        #[help]
-        remedy: String,
-    },
-
-    #[error("there is no recipe `{wanted}`")]
-    #[diagnostic(
-        code(usage),
-        help("give a folder that holds a recipe.toml, or a shipped recipe: {shipped}")
-    )]
-    NoSuchRecipe { wanted: String, shipped: String },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Usage(#[from] Usage),
 
     #[error("{file} is over the limit of {} MiB", limit >> 20)]
     #[diagnostic(help("check that it is the right file; bulky data belongs in a source"))]
@@ -53,6 +43,10 @@ pub enum Error {
 from_io_error!(Error);
 
 impl Error {
+    pub fn usage(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Usage::new(message, remedy).into()
+    }
+
     pub fn with_remedy(mut self, text: impl Into<String>) -> Self {
         if let Self::At { remedy, .. } = &mut self {
             *remedy = Some(text.into());

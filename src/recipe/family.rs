@@ -12,6 +12,7 @@ use super::model::Definition;
 use super::options::{Choices, Facts, Options, describe};
 use super::values::{InputPath, Located, Name};
 use super::{Error, Place, Recipe, Replacement, list};
+use crate::usage::Usage;
 
 const MAX_VARIANTS: usize = 1024;
 const MAX_EXTENDS: usize = 8;
@@ -70,13 +71,13 @@ impl Family {
         if let Some(reason) = &definition.invalid {
             let message =
                 format!("{} cannot be built with {}", definition.name, describe(&choices));
-            return Err(Error::Usage { message, remedy: reason.to_string() });
+            return Err(Error::usage(message, reason.to_string()));
         }
         let mut replaced = BTreeSet::new();
         for replacement in replacements {
             if !replaced.insert(&replacement.name) {
                 let message = format!("source `{}` is replaced twice", replacement.name);
-                return Err(Error::Usage { message, remedy: "give it one --source".to_owned() });
+                return Err(Error::usage(message, "give it one --source"));
             }
             replacement.apply(&mut definition)?;
         }
@@ -195,7 +196,7 @@ impl Family {
         for (condition, overlay) in self.expect_table(overlays)? {
             let wanted =
                 self.options.parse_condition(condition.get_ref()).map_err(|error| match error {
-                    Error::Usage { message, remedy } => {
+                    Error::Usage(Usage { message, remedy }) => {
                         self.documents.error(&condition.span(), message).with_remedy(remedy)
                     }
                     other => other,

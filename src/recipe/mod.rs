@@ -125,9 +125,8 @@ impl Recipe {
     /// The name of the output that `--output` asks for, or of the default one.
     pub fn choose_output(&self, wanted: Option<&str>) -> Result<Name, Error> {
         let Definition { name: recipe, output: outputs, default_output, .. } = &self.definition;
-        let usage = |message: String| Error::Usage {
-            message,
-            remedy: format!("pass --output with one of: {}", list(outputs.keys())),
+        let usage = |message: String| {
+            Error::usage(message, format!("pass --output with one of: {}", list(outputs.keys())))
         };
         let name = match (wanted, default_output) {
             (Some(wanted), _) => {
@@ -143,7 +142,7 @@ impl Recipe {
                 "output `{name}` cannot be built with {}",
                 options::describe(&self.choices)
             );
-            return Err(Error::Usage { message, remedy: reason.to_string() });
+            return Err(Error::usage(message, reason.to_string()));
         }
         Ok(name.value.clone())
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Error, Family, Located, Name, Place, RECIPE_FILE, Recipe, Source, Step};
+use crate::usage::Usage;
 
 /// Each use counts, so that recipes which share others cannot multiply without end.
 const MAX_RECIPES: usize = 64;
@@ -77,7 +78,7 @@ impl Recipe {
             Ok(Nested { recipe, output })
         };
         open().map_err(|error| match error {
-            Error::Usage { message, remedy } => (self.error(&path.span, message))
+            Error::Usage(Usage { message, remedy }) => (self.error(&path.span, message))
                 .with_remedy(remedy.replace("pass --output with", "set `output` to")),
             other => self.documents.blame(path, other),
         })

@@ -89,9 +89,11 @@ impl Options {
         let mut choices = Choices::new();
         for setting in settings.iter().map(AsRef::as_ref) {
             let (wanted, text) = setting.split_once('=').unwrap_or((setting, ""));
-            let (name, option) = self.named(wanted).ok_or_else(|| Error::Usage {
-                message: format!("there is no option `{wanted}`"),
-                remedy: format!("the options are: {}", list(self.0.keys())),
+            let (name, option) = self.named(wanted).ok_or_else(|| {
+                Error::usage(
+                    format!("there is no option `{wanted}`"),
+                    format!("the options are: {}", list(self.0.keys())),
+                )
             })?;
             let value = option.parse(text).ok_or_else(|| {
                 self.refuse(name, format!("`{text}` is not a value of option `{name}`"))
@@ -100,7 +102,7 @@ impl Options {
                 choices.insert(name.clone(), value.clone()).filter(|other| *other != value)
             {
                 let message = format!("option `{name}` is set to both `{other}` and `{value}`");
-                return Err(Error::Usage { message, remedy: "give it one value".to_owned() });
+                return Err(Error::usage(message, "give it one value"));
             }
         }
         Ok(choices)
@@ -113,7 +115,7 @@ impl Options {
             format!("; or any other release from {} that has been published", unlisted.minimum)
         });
         let remedy = format!("write {name}=VALUE with one of: {}{others}", list(&option.values));
-        Error::Usage { message, remedy }
+        Error::usage(message, remedy)
     }
 
     pub(super) fn facts(&self, choices: &Choices) -> Facts {
@@ -159,11 +161,12 @@ fn known_field(
     let written = rows.flatten().filter(|(_, known)| same(known, text));
     let mut known = (written.map(|(field, text)| (field, text.as_str())))
         .chain(read.map(|field| (field, text.trim())));
-    let (field, text) =
-        known.find(|(known, _)| same(known.as_str(), field)).ok_or_else(|| Error::Usage {
-            message: format!("no row of option `{name}` has `{field}` set to `{text}`"),
-            remedy: format!("the rows are in [option.{name}.value]"),
-        })?;
+    let (field, text) = known.find(|(known, _)| same(known.as_str(), field)).ok_or_else(|| {
+        Error::usage(
+            format!("no row of option `{name}` has `{field}` set to `{text}`"),
+            format!("the rows are in [option.{name}.value]"),
+        )
+    })?;
     Ok((format!("{name}.{field}"), text.to_owned()))
 }
 

@@ -44,9 +44,14 @@ impl Place {
         let shipped = Self::shipped_names().find(|name| name.eq_ignore_ascii_case(wanted.trim()));
         (on_disk.into_iter().find(|file| file.is_file()).map(Self::Disk))
             .or_else(|| shipped.map(Self::shipped))
-            .ok_or_else(|| Error::NoSuchRecipe {
-                wanted: wanted.to_owned(),
-                shipped: super::list(Self::shipped_names()),
+            .ok_or_else(|| {
+                let shipped = super::list(Self::shipped_names());
+                Error::usage(
+                    format!("there is no recipe `{wanted}`"),
+                    format!(
+                        "give a folder that holds a recipe.toml, or a shipped recipe: {shipped}"
+                    ),
+                )
             })
     }
 

@@ -88,15 +88,17 @@ impl Replacement {
     /// What describes the old package's layout goes; what the recipe does with the source stays.
     pub(super) fn apply(&self, definition: &mut Definition) -> Result<(), Error> {
         let known = list(definition.source.keys());
-        let source = definition.source.get_mut(&self.name).ok_or_else(|| Error::Usage {
-            message: format!("there is no source `{}`", self.name),
-            remedy: format!("the sources are: {known}"),
+        let source = definition.source.get_mut(&self.name).ok_or_else(|| {
+            Error::usage(
+                format!("there is no source `{}`", self.name),
+                format!("the sources are: {known}"),
+            )
         })?;
         if let Some(recipe) = &source.recipe {
-            return Err(Error::Usage {
-                message: format!("source `{}` is another recipe's output", self.name),
-                remedy: format!("--source cannot replace it: edit {recipe}"),
-            });
+            return Err(Error::usage(
+                format!("source `{}` is another recipe's output", self.name),
+                format!("--source cannot replace it: edit {recipe}"),
+            ));
         }
         let old = std::mem::take(source);
         *source = Source {

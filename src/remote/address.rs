@@ -13,11 +13,12 @@ use super::protocol::{Platform, Property};
 use super::{Error, Properties};
 use crate::http::{root_cause, stall_limit};
 use crate::text;
+use crate::usage::Usage;
+use crate::variables::{
+    BUNDLE_REMOTE_CA as AUTHORITY, BUNDLE_REMOTE_CERT as CERTIFICATE, BUNDLE_REMOTE_KEY as KEY,
+    BUNDLE_REMOTE_TOKEN as TOKEN, Variable,
+};
 
-const TOKEN: &str = "BUNDLE_REMOTE_TOKEN";
-const CERTIFICATE: &str = "BUNDLE_REMOTE_CERT";
-const KEY: &str = "BUNDLE_REMOTE_KEY";
-const AUTHORITY: &str = "BUNDLE_REMOTE_CA";
 const FORMS: &str = "write unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT";
 /// gRPC servers hang up on a client that pings more often.
 const PING_INTERVAL: Duration = Duration::from_mins(6);
@@ -29,12 +30,8 @@ pub struct Address {
     properties: BTreeMap<String, String>,
 }
 
-fn setting(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
 fn misuse(problem: impl Into<String>, remedy: impl Into<String>) -> Error {
-    Error::Usage { problem: problem.into(), remedy: remedy.into() }
+    Usage::new(format!("--remote: {}", problem.into()), remedy).into()
 }
 
 impl Address {
@@ -100,7 +97,7 @@ impl Address {
 
     /// The `authorization` header.
     pub fn login(&self) -> Result<Option<AsciiMetadataValue>, Error> {
-        let Some(token) = setting(TOKEN) else { return Ok(None) };
+        let Some(token) = TOKEN.text() else { return Ok(None) };
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         if self.url.scheme() == "grpc" && !is_local {
@@ -119,9 +116,9 @@ impl Address {
 }
 
 fn tls() -> Result<ClientTlsConfig, Error> {
-    let pem = |name: &str| {
+    let pem = |name: Variable| {
         let read =
-            setting(name).map(|path| fs_err::read(path).map(|bytes| text::decode_lossy(&bytes)));
+            name.path().map(|path| fs_err::read(path).map(|bytes| text::decode_lossy(&bytes)));
         read.transpose()
             .map_err(|error| misuse(error.to_string(), format!("set {name} to a PEM file")))
     };

@@ -22,19 +22,16 @@ use crate::http::{passing, retry};
 use crate::progress::Task;
 use crate::store::{self, from_io_error};
 use crate::threads::{Halt, locked};
+use crate::usage::Usage;
 
 /// More than this of a command's own complaints is not worth showing.
 const MAX_STDERR_BYTES: u64 = 8192;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
-    #[error("--remote: {problem}")]
-    #[diagnostic(code(usage))]
-    Usage {
-        problem: String,
-        #[help]
-        remedy: String,
-    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Usage(#[from] Usage),
 
     #[error("cannot use the server {address}: {cause}")]
     Server {

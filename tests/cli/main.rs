@@ -1,11 +1,12 @@
 //! Runs the real binary as users do. One test program, so that it is linked once.
 
+mod arc;
 mod archives;
 mod audit;
 mod build;
 mod cache;
 mod check;
-mod deploy;
+
 mod family;
 mod faults;
 mod fetch;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::process::Command;
 
-use crate::deploy::machine::{A770, B580, INTEGRATED, Machine};
+use crate::arc::machine::{A770, B580, INTEGRATED, Machine};
 use crate::harness::{BUNDLE, Runs, Workspace, checkout};
 
 /// Holds a terminal's view of each command line to the file `name`.

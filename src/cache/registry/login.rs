@@ -7,6 +7,7 @@ use docker_credential::CredentialRetrievalError::{HelperFailure, NoCredentialCon
 use docker_credential::{DockerCredential, get_credential_from_reader};
 use serde_json::{Value, json};
 
+use crate::variables;
 use crate::{progress, text};
 
 const DOCKER_HUB: &str = "index.docker.io";
@@ -42,15 +43,14 @@ impl Login {
 }
 
 fn files() -> impl Iterator<Item = PathBuf> {
-    let variable =
-        |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let docker = variable("DOCKER_CONFIG").or_else(|| Some(std::env::home_dir()?.join(".docker")));
-    let podman = variable("XDG_RUNTIME_DIR").map_or_else(
+    let docker =
+        variables::DOCKER_CONFIG.path().or_else(|| Some(std::env::home_dir()?.join(".docker")));
+    let podman = variables::XDG_RUNTIME_DIR.path().map_or_else(
         || Path::new("/run/containers").join(rustix::process::getuid().as_raw().to_string()),
         |folder| folder.join("containers"),
     );
     [
-        variable("REGISTRY_AUTH_FILE"),
+        variables::REGISTRY_AUTH_FILE.path(),
         docker.map(|folder| folder.join("config.json")),
         Some(podman.join("auth.json")),
         dirs::config_dir().map(|folder| folder.join("containers/auth.json")),

@@ -26,9 +26,8 @@ const CREDENTIAL_SOURCES: [&[&str]; 5] = [
 const DELEGATED: [&str; 4] = ["login_session", "role_arn", "sso_session", "sso_start_url"];
 
 pub fn from_environment() -> (Settings, Option<Program>) {
-    let variables = std::env::vars_os().filter_map(|(name, value)| {
-        Some((name.to_str()?.to_ascii_lowercase(), value.to_str()?.trim().to_owned()))
-    });
+    let variables = (crate::variables::inherited().into_iter())
+        .map(|(name, value)| (name.to_ascii_lowercase(), value.trim().to_owned()));
     // CI systems set a secret that does not exist to the empty text.
     let variables: Settings =
         variables.filter(|(name, value)| name.starts_with("aws_") && !value.is_empty()).collect();

@@ -7,11 +7,11 @@ use clap::value_parser;
 use serde::Serialize;
 
 use super::place::Place;
+use crate::arc::Ollama;
+use crate::arc::bench::{self, Backend, Bench, Comparison, Measured, Spread, Workload};
+use crate::arc::doctor::Model;
 use crate::cli::Context;
 use crate::cli::report::{Outcome, Report};
-use crate::deploy::Ollama;
-use crate::deploy::bench::{self, Backend, Bench, Comparison, Measured, Spread, Workload};
-use crate::deploy::doctor::Model;
 
 /// A plain transformer of half a gigabyte, under the Apache licence.
 pub const SMALL_MODEL: &str = "qwen3:0.6b";
@@ -55,7 +55,7 @@ struct Benched {
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let (system, prefix) = self.place.find()?;
-        let prefix = std::path::absolute(prefix).map_err(crate::deploy::Error::from)?;
+        let prefix = std::path::absolute(prefix).map_err(crate::arc::Error::from)?;
         let bench = Bench::new(&system, Ollama { prefix })?;
         let (name, file) = if let Some(file) = self.model {
             (file.display().to_string(), file)

@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::place::{Device, Root};
+use crate::arc::compose::{self, Written};
 use crate::cli::Context;
 use crate::cli::report::{Outcome, Report};
-use crate::deploy::compose::{self, Written};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::place::Place;
+use crate::arc::doctor::{self, Diagnosis, Finding, Status};
+use crate::arc::host::Variables;
 use crate::cli::Context;
 use crate::cli::report::{Exit, Outcome, Report, file_error};
-use crate::deploy::doctor::{self, Diagnosis, Finding, Status};
-use crate::deploy::host::Variables;
 
 /// The width of the status and the link's name.
 const MARGIN: usize = 24;

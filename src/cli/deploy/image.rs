@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use oci_spec::distribution::Reference;
 use serde::Serialize;
 
+use crate::arc::image::{self, BaseSource, DriverPackage, Port, Start};
 use crate::artifact::Artifact;
 use crate::build::Builder;
 use crate::cli::Context;
 use crate::cli::caches::Trusted;
-use crate::cli::report::{Outcome, Report, Usage, file_error, size};
+use crate::cli::report::{Outcome, Report, file_error, size};
 use crate::cli::selection::Selection;
-use crate::deploy::image::{self, BaseSource, DriverPackage, Port, Start};
 use crate::recipe::Place;
 use crate::store::{Digest, require_replaceable};
+use crate::usage::Usage;
 
 const DEFAULT_OUTPUT: &str = "full";
 
@@ -125,7 +126,7 @@ impl Arguments {
         let image = &assembled.image;
         let path = self.out.map(std::path::absolute).transpose().map_err(file_error)?;
         if let Some(path) = &path {
-            image.write(path, &name).map_err(crate::deploy::Error::from)?;
+            image.write(path, &name).map_err(crate::arc::Error::from)?;
         }
         if let Some(name) = &self.push {
             image.push(name)?;

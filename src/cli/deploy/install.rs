@@ -8,19 +8,18 @@ use serde::Serialize;
 use super::fit::{self, WHOLE};
 use super::place::{Device, Place};
 use super::source::{self, Source};
+use crate::arc::host::{Driver, Gpu, Manager, Runner, Service, Settings, System, UNIT, Variables};
+use crate::arc::install::{self, Change, DropIn};
+use crate::arc::{Error, Ollama, is_runner, quote};
 use crate::artifact::Artifact;
 use crate::cache::TrustedKey;
 use crate::cli::Context;
 use crate::cli::caches::Trusted;
-use crate::cli::report::{Outcome, Report, Usage};
+use crate::cli::report::{Outcome, Report};
 use crate::cli::selection::Selection;
-use crate::deploy::host::{
-    Driver, Gpu, Manager, Runner, Service, Settings, System, UNIT, Variables,
-};
-use crate::deploy::install::{self, Change, DropIn};
-use crate::deploy::{Error, Ollama, is_runner, quote};
 use crate::progress;
 use crate::recipe::Replacement;
+use crate::usage::Usage;
 
 #[derive(clap::Args)]
 #[command(mut_arg("trust", |trust| trust.help("Require this key's signature on a file, a URL or a cache's entry: a public key, or its file")))]
@@ -131,7 +130,7 @@ impl Arguments {
             Source::Url(url, digest) => source::download(context, &url, digest, &keys),
             Source::File(file) => {
                 // A standing key must not shut out the user's own builds.
-                let is_own = std::env::var_os("BUNDLE_TRUST").is_some()
+                let is_own = crate::variables::BUNDLE_TRUST.text().is_some()
                     && context.store_folder().is_ok_and(|store| file.starts_with(store));
                 source::verify_beside(&file, if is_own { &[] } else { &keys })?;
                 Ok(file)

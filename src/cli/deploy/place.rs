@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::deploy::host::{Choice, System};
-use crate::deploy::{Error, Ollama};
+use crate::arc::host::{Choice, System};
+use crate::arc::{Error, Ollama};
 use crate::recipe::Name;
 
 #[derive(clap::Args)]

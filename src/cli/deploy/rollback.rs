@@ -1,9 +1,9 @@
 //! `bundle rollback`
 
 use super::place::Installed;
+use crate::arc::install;
 use crate::cli::Context;
 use crate::cli::report::Outcome;
-use crate::deploy::install;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
+use crate::arc::Fault;
 use crate::artifact::Artifact;
 use crate::cache::TrustedKey;
 use crate::cli::Context;
-use crate::cli::report::{Usage, file_error};
-use crate::deploy::Fault;
+use crate::cli::report::file_error;
 use crate::fetch::{Pin, redact};
 use crate::recipe::{Kind, Place};
 use crate::store::{Digest, RelativePath};
+use crate::usage::Usage;
 
 const SIGNATURE: &str = "minisig";
 const HOW_TO_SIGN: &str =

@@ -1,11 +1,11 @@
 //! `bundle uninstall`
 
 use super::place::Installed;
+use crate::arc::setup::follow;
+use crate::arc::{Error, Ollama, install};
 use crate::cli::Context;
 use crate::cli::report::Outcome;
 use crate::cli::selection::DEFAULT_RECIPE;
-use crate::deploy::setup::follow;
-use crate::deploy::{Error, Ollama, install};
 
 #[derive(clap::Args)]
 pub struct Arguments {

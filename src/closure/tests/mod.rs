@@ -12,7 +12,9 @@ mod system;
 
 /// A number from the environment, for runs longer than the usual one.
 fn setting(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |text| text.parse().expect("a number"))
+    crate::variables::inherited()
+        .get(variable)
+        .map_or(default, |text| text.parse().expect("a number"))
 }
 
 /// `SplitMix64`: a failing case is rerun from its seed alone.

@@ -71,7 +71,7 @@ fn compare(file: &Path, elf: &goblin::elf::Elf) -> bool {
 
 #[test]
 fn a_folders_files_pack_to_what_the_loader_loads() {
-    let chosen = std::env::var_os("BUNDLE_TEST_ELF_FOLDER");
+    let chosen = crate::variables::inherited().remove("BUNDLE_TEST_ELF_FOLDER");
     let entries = fs_err::read_dir(chosen.clone().unwrap_or("/usr/bin".into())).unwrap();
     let files: BTreeSet<_> = entries
         .filter_map(|entry| fs_err::canonicalize(entry.unwrap().path()).ok())

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::forge::{Forge, LLAMA_CPP, NEWEST, lay_out_release, level_zero_headers, llama_cpp};
-use crate::deploy::image;
+use crate::arc::image;
 use crate::harness::{Runs, Workspace, checkout, driver, sha256};
 
 const WITH_NEWEST: &str = "--with=ollama=0.40.18";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::deploy::image::{crun, layers, make, unpack};
+use crate::arc::image::{crun, layers, make, unpack};
 use crate::harness::{Runs, Workspace};
 
 const HELLO: [&str; 6] = ["image", "hello", "--json", "--entrypoint=bin/hello", "-o", "image.tar"];

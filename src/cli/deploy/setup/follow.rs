@@ -2,16 +2,17 @@
 
 use super::Arguments;
 use super::supply::{From, Supply};
+use crate::arc::Ollama;
+use crate::arc::host::Runner;
+use crate::arc::setup::follow::{self, Follower};
+use crate::arc::setup::{Changes, Survey};
 use crate::artifact::Artifact;
 use crate::cache::TrustedKey;
 use crate::cli::Context;
-use crate::cli::report::{Exit, Outcome, Usage, file_error};
+use crate::cli::report::{Exit, Outcome, file_error};
 use crate::cli::selection::DEFAULT_RECIPE;
-use crate::deploy::Ollama;
-use crate::deploy::host::Runner;
-use crate::deploy::setup::follow::{self, Follower};
-use crate::deploy::setup::{Changes, Survey};
 use crate::progress;
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Stage {

@@ -14,15 +14,15 @@ use supply::From;
 
 use super::bench::SMALL_MODEL;
 use super::place::{Device, Place};
+use crate::arc::Fault;
+use crate::arc::doctor::{self, Diagnosis};
+use crate::arc::host::Runner;
+use crate::arc::setup::follow::Follower;
+use crate::arc::setup::{Changes, Survey};
 use crate::cli::Context;
 use crate::cli::caches::Trusted;
 use crate::cli::report::{Outcome, Report, file_error};
 use crate::cli::selection::Selection;
-use crate::deploy::Fault;
-use crate::deploy::doctor::{self, Diagnosis};
-use crate::deploy::host::Runner;
-use crate::deploy::setup::follow::Follower;
-use crate::deploy::setup::{Changes, Survey};
 
 #[derive(clap::Args)]
 pub struct Arguments {

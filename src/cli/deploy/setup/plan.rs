@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use super::Arguments;
 use super::supply::{From, Supply};
+use crate::arc::host::{Gpu, Runner, UNIT, Variables};
+use crate::arc::setup::follow::Follower;
+use crate::arc::setup::{Changes, Survey};
+use crate::arc::{Fault, doctor};
 use crate::build::{self, Origin, bubblewrap};
 use crate::cli::Context;
 use crate::cli::deploy::fit::WHOLE;
 use crate::cli::report::size;
 use crate::cli::selection::Selected;
-use crate::deploy::host::{Gpu, Runner, UNIT, Variables};
-use crate::deploy::setup::follow::Follower;
-use crate::deploy::setup::{Changes, Survey};
-use crate::deploy::{Fault, doctor};
 use crate::fetch::Fetcher;
 use crate::store::Store;
 

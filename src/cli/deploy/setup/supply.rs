@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::Arguments;
+use crate::arc::setup::Survey;
 use crate::artifact::{Artifact, Manifest};
 use crate::build::Origin;
 use crate::cli::Context;
 use crate::cli::deploy::fit::{self, WHOLE};
-use crate::cli::report::{Exit, Usage};
+use crate::cli::report::Exit;
 use crate::cli::selection::{DEFAULT_RECIPE, Selected, Selection};
-use crate::deploy::setup::Survey;
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

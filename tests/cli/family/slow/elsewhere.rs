@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::deploy::image;
+use crate::arc::image;
 use crate::harness::{BUNDLE, Runs, Workspace, checkout, driver};
 
 /// Only what a machine needs to reach its mirrors, and nothing if it has no such settings.

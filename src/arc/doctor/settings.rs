@@ -1,0 +1,142 @@
+//! Variables that crash, hide or slow a SYCL runner.
+
+use super::{Patient, Warnings, hardware, runner};
+use crate::arc::host::{
+    Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Runner, SELECTOR, SWITCHES, Switch, VULKAN,
+    Variables,
+};
+use crate::arc::{Error, Fault};
+
+/// A variable, which of its values do harm, and what harm.
+type Rule = (&'static str, fn(&str) -> bool, &'static str);
+
+const HARMFUL: [Rule; 2] = [
+    ("SYCL_CACHE_PERSISTENT", is_on, "can crash oneAPI 2025.3; the driver's own cache is safe"),
+    ("OLLAMA_LLM_LIBRARY", |value| value != "sycl", "makes Ollama skip the SYCL runner"),
+];
+
+const NO_ONEDNN: &str = "turns off oneDNN, and oneMKL is reported to crash on some GPUs";
+const NO_REORDER: &str = "turns off the faster layout of quantised weights";
+
+const DOUBTFUL: [Rule; 9] = [
+    (SELECTOR, |value| value.contains(":cpu"), "runs the kernels on the CPU, which is for tests"),
+    (
+        SELECTOR,
+        |value| value.starts_with("opencl") && !value.contains(":cpu"),
+        "bypasses Level Zero",
+    ),
+    ("SYCL_DEVICE_FILTER", |_| true, "is obsolete; ONEAPI_DEVICE_SELECTOR has replaced it"),
+    ("NEO_CACHE_PERSISTENT", |value| !is_on(value), "makes every start compile the kernels again"),
+    ("GGML_SYCL_DISABLE_DNN", is_on, NO_ONEDNN),
+    ("GGML_SYCL_DISABLE_OPT", is_on, NO_REORDER),
+    // The same two, as newer ggml-sycl names them.
+    ("GGML_SYCL_ENABLE_DNN", |value| !is_on(value), NO_ONEDNN),
+    ("GGML_SYCL_ENABLE_OPT", |value| !is_on(value), NO_REORDER),
+    ("GGML_SYCL_DEBUG", is_on, "logs every op, which is slow"),
+];
+
+/// For an Ollama that leaves Vulkan off unless it is asked.
+const ASKS_FOR_VULKAN: Rule = (VULKAN, is_on, "may give the same GPU to Vulkan instead");
+
+const IDLE_WITHOUT_FLASH_ATTENTION: [Rule; 2] = [
+    (FLASH_ATTENTION, is_on, "has no effect: this runner has no flash attention"),
+    (
+        "OLLAMA_KV_CACHE_TYPE",
+        |value| !value.eq_ignore_ascii_case("f16"),
+        "has no effect without flash attention",
+    ),
+];
+
+/// Variables whose names start so hold no secret.
+const REPORTED: [&str; 9] =
+    ["ONEAPI_", "SYCL_", "GGML_", "ZE_", "ZES_", "NEO_", "UR_", "OCL_", "LD_LIBRARY_PATH"];
+
+fn is_on(value: &str) -> bool {
+    !["0", "f", "false"].contains(&value.to_ascii_lowercase().as_str())
+}
+
+pub fn check(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Error> {
+    let place = patient.environment();
+    let broken = |(name, is_bad, effect): &Rule| {
+        let value = patient.variable(name).filter(|value| is_bad(value))?;
+        Some(Fault::new(format!("{name}={value} {effect}"), format!("unset it {place}")))
+    };
+    warnings.extend(DOUBTFUL.iter().filter_map(broken));
+    let runner = runner::artifact(patient).and_then(Result::ok);
+    let runner = runner.map(|artifact| Runner::of(&artifact.manifest)).unwrap_or_default();
+    if !runner.is_stock {
+        warnings.extend(broken(&ASKS_FOR_VULKAN));
+    }
+    if !runner.has_flash_attention {
+        warnings.extend(IDLE_WITHOUT_FLASH_ATTENTION.iter().filter_map(broken));
+    }
+    warnings.extend(lacking(patient, runner));
+    match HARMFUL.iter().find_map(broken) {
+        Some(fault) => Err(fault.into()),
+        None if patient.service.is_some() => Ok("nothing harmful in ollama.service".to_owned()),
+        None => Ok("nothing harmful in this shell".to_owned()),
+    }
+}
+
+/// What the table of settings asks for, and this Ollama does not get.
+fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
+    let selector = patient.variable(SELECTOR);
+    let devices = match selector {
+        Some(one) if one.rsplit(':').next().is_some_and(|index| index.parse::<u8>().is_ok()) => {
+            Devices::only(hardware::in_use(patient))
+        }
+        _ => Devices::all(&patient.gpus.iter().collect::<Vec<_>>()),
+    };
+    let set = match patient.service {
+        Some(_) => {
+            format!("{} sets it, or set it {}", patient.command(&["setup"]), patient.environment())
+        }
+        None => format!("set it {}", patient.environment()),
+    };
+    let missed = |switch: &Switch| {
+        let is_set = patient.variable(switch.name).map(is_on) == Some(switch.on);
+        let effect = switch.otherwise.filter(|_| !is_set)?;
+        Some(Fault::new(format!("without {}={}, {effect}", switch.name, switch.value()), &set))
+    };
+    let mut warnings: Warnings = Switch::needed(runner, &devices).filter_map(missed).collect();
+    if devices.are_several && selector.is_none() {
+        let problem = format!("without {SELECTOR}, a model may land on the slower GPU");
+        warnings.push(Fault::new(problem, &set));
+    }
+    if devices.hide_free_memory && !reads_free_memory(patient) {
+        let remedy = match patient.system_service() {
+            Some(_) => format!("{} gives it to the service", patient.command(&["setup"])),
+            None => "run Ollama as a system service, or set OLLAMA_GPU_OVERHEAD to the bytes that other programs use".to_owned(),
+        };
+        let problem =
+            format!("without {FREE_MEMORY_CAPABILITY}, i915 reports all GPU memory as free");
+        warnings.push(Fault::new(problem, remedy));
+    }
+    warnings
+}
+
+fn reads_free_memory(patient: &Patient<'_>) -> bool {
+    /// The bits of `CAP_SYS_ADMIN`, which also does, and of `CAP_PERFMON`.
+    const EITHER: u64 = 1 << 21 | 1 << 38;
+    let Some(service) = patient.system_service() else {
+        let status = patient.system.read("proc/self/status");
+        let held = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+        let held = held.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok());
+        return held.is_some_and(|bits| bits & EITHER != 0);
+    };
+    service.user.as_deref().is_none_or(|user| user == "root")
+        || service.capabilities.iter().any(|held| held == FREE_MEMORY_CAPABILITY)
+}
+
+/// A bug report is public, so only variables that are known to be harmless go in.
+pub fn worth_reporting(variables: &Variables) -> Variables {
+    let is_reported = |name: &str| {
+        let mut rules = HARMFUL.iter().chain(&DOUBTFUL).chain(&IDLE_WITHOUT_FLASH_ATTENTION);
+        REPORTED.iter().any(|stem| name.starts_with(stem))
+            || rules.any(|rule| rule.0 == name)
+            || SWITCHES.iter().any(|switch| switch.name == name)
+    };
+    let mut reported = variables.clone();
+    reported.retain(|name, _| is_reported(name));
+    reported
+}
