@@ -121,7 +121,7 @@ fn another_oneapi_on_the_library_path_does_not_get_in() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: variants"]
 fn ollamas_default_engine_answers_on_sycl() {
     offloads_every_layer_and_agrees_with_the_cpu(false);
 }

@@ -43,7 +43,7 @@ fn sycl_and_the_cpu_are_measured_on_their_own_devices_and_the_users_server_is_le
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: owner"]
 fn a_pulled_model_is_kept_and_a_backend_with_no_device_gets_no_figure() {
     let machine = with_runner();
     let file = weights("smollm2");

@@ -153,7 +153,7 @@ fn a_push_and_a_pull_keep_the_digest() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: owner"]
 fn podman_loads_it_and_dockers_format_reads_it() {
     // Root's podman needs the power that a workspace takes from the thread that makes it.
     let workspace = std::thread::spawn(Workspace::shared).join().unwrap();

@@ -144,7 +144,7 @@ fn nothing_changes_without_consent() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: owner"]
 fn with_no_ollama_the_newest_is_planned_and_a_whole_one_goes_in_the_home_folder() {
     let machine = Machine::with(&[]);
     ollama::full();

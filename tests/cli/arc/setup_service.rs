@@ -163,7 +163,7 @@ fn follow_writes_units_that_systemd_accepts_and_uninstall_removes_them() {
 }
 
 #[test]
-#[ignore = "boots systemd in a container, which needs root"]
+#[ignore = "slow: systemd"]
 fn under_a_real_systemd_the_service_gets_its_runner_and_gets_it_back_after_an_upgrade() {
     // A workspace takes from its thread the powers that the container needs.
     let machine = std::thread::spawn(with_given_folder).join().unwrap();

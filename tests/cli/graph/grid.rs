@@ -139,13 +139,13 @@ fn builds_the_local_bytes(midway: impl FnOnce(&mut Grid, &mut Background)) -> St
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: farm"]
 fn the_default_runner_has_the_local_bytes() {
     assert!(builds_the_local_bytes(|_, _| ()).contains("Sent oneapi"));
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: farm"]
 fn it_has_them_also_when_a_worker_is_killed_while_it_compiles() {
     builds_the_local_bytes(|grid, build| {
         let worker = Pid::from_child(&grid.workers[0].0.child);

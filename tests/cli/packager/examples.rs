@@ -12,7 +12,7 @@ fn built_twice(workspace: &Workspace, recipe: &str) -> std::path::PathBuf {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: examples"]
 fn jq_by_autotools_runs_moved_on_oniguruma_by_cmake() {
     let workspace = Workspace::shared();
     let tree = built_twice(&workspace, "jq");
@@ -26,7 +26,7 @@ fn jq_by_autotools_runs_moved_on_oniguruma_by_cmake() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: examples"]
 fn pkgconf_by_meson_runs_moved_and_finds_oniguruma_where_that_has_moved_to() {
     let workspace = Workspace::shared();
     let (tree, library) =

@@ -57,7 +57,7 @@ fn builds_the_same_inside(workspace: &Workspace, bundle: &str, build: &[&str]) {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: bare-host"]
 fn both_runners_and_an_image_build_from_an_empty_store_with_no_package_manager() {
     let workspace = with_a_bare_root();
     builds_the_same_inside(&workspace, BUNDLE, &["build"]);
@@ -70,7 +70,7 @@ fn both_runners_and_an_image_build_from_an_empty_store_with_no_package_manager()
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: static"]
 fn the_static_release_builds_the_runner_with_no_compiler_and_loads_it_on_another_glibc() {
     let workspace = with_a_bare_root();
     workspace.shell("minisign -G -W -p key.pub -s key");

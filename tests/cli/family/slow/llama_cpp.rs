@@ -6,7 +6,7 @@ use crate::harness::ollama::{Variables, cpu_device};
 use crate::harness::{Runs, Workspace};
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: llama-cpp"]
 fn the_moved_server_answers_on_a_cpu_variant_and_on_the_sycl_device() {
     let workspace = Workspace::shared();
     let tree = workspace.unpack(&workspace.build(&["llama-cpp-sycl"]), "tree");
@@ -20,7 +20,7 @@ fn the_moved_server_answers_on_a_cpu_variant_and_on_the_sycl_device() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: llama-cpp"]
 fn the_moved_chat_and_benchmark_programs_run() {
     let workspace = Workspace::shared();
     let tree = workspace.unpack(&workspace.build(&["llama-cpp-sycl"]), "tree");
@@ -36,7 +36,7 @@ fn the_moved_chat_and_benchmark_programs_run() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: llama-cpp"]
 fn test_backend_ops_passes_the_listed_cases() {
     let log = check(&Workspace::shared(), &["llama-cpp-sycl"]);
     assert!(log.contains("GATED_DELTA_NET") && log.contains("MUL_MAT"), "{log}");

@@ -1,4 +1,4 @@
-//! Builds that are too long for CI: `scripts/test --test cli -- --ignored --skip real_systemd`.
+//! Builds that are too long for CI: `scripts/slow GROUP`.
 
 mod elsewhere;
 mod llama_cpp;

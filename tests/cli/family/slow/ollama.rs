@@ -10,7 +10,7 @@ use crate::harness::ollama::{Ollama, client, cpu_device};
 const NEWER_SYCL: [&str; 2] = ["--with", "sycl=llama-cpp"];
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: variants"]
 fn every_gemm_and_precision_builds_and_passes() {
     let workspace = Workspace::shared();
     for gemm in ["onednn", "onemkl"] {
@@ -24,7 +24,7 @@ fn every_gemm_and_precision_builds_and_passes() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: variants"]
 fn the_newer_backend_takes_ops_that_the_default_leaves_to_the_cpu() {
     let workspace = Workspace::shared();
     let (default, newer) = (check(&workspace, &[]), check(&workspace, &NEWER_SYCL));
@@ -37,7 +37,7 @@ fn the_newer_backend_takes_ops_that_the_default_leaves_to_the_cpu() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: variants"]
 fn ollama_runs_bf16_weights_whole_on_the_newer_backend() {
     let workspace = Workspace::shared();
     let full = workspace.build(&[&NEWER_SYCL[..], &["--output", "full"]].concat());
@@ -61,7 +61,7 @@ fn ollama_runs_bf16_weights_whole_on_the_newer_backend() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: gate"]
 fn a_tree_with_ollamas_layout_builds_at_a_tag() {
     let workspace = Workspace::shared();
     copy_source(&workspace, &[], "ggml", "ollama/ml/backend/ggml/ggml");
@@ -75,7 +75,7 @@ fn a_tree_with_ollamas_layout_builds_at_a_tag() {
 /// A hunk is left out of the headers that the gate is compiled with. The backend is kept, since
 /// without some hunks it would not compile, and the gate would never be reached.
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: gate"]
 fn without_any_one_hunk_of_the_abi_patch_the_gate_names_the_difference() {
     const RECIPE: &str = "recipes/ollama-sycl/patched.toml";
     let workspace = Workspace::shared();
@@ -108,7 +108,7 @@ fn without_any_one_hunk_of_the_abi_patch_the_gate_names_the_difference() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: gate"]
 fn a_missing_onednn_package_fails_the_build() {
     let workspace = Workspace::shared();
     workspace.bundle(["init"]).succeeds();
@@ -121,7 +121,7 @@ fn a_missing_onednn_package_fails_the_build() {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: gate"]
 fn files_that_clash_in_a_unity_build_are_compiled_one_by_one() {
     let workspace = Workspace::shared();
     copy_source(&workspace, &[], "ggml-sycl", "tree");

@@ -16,31 +16,31 @@ fn builds_and_passes(release: &str, build: &str) {
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: unlisted"]
 fn an_unlisted_release_on_b9509() {
     builds_and_passes("0.30.8", "9509");
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: unlisted"]
 fn an_unlisted_release_on_b10488() {
     builds_and_passes("0.32.15", "10488");
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: unlisted"]
 fn an_unlisted_release_on_b11434() {
     builds_and_passes("0.40.1", "11434");
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: older-release"]
 fn the_older_listed_release_passes_its_checks() {
     check(&Workspace::shared(), &["--with", "ollama=0.33.3"]);
 }
 
 #[test]
-#[ignore = "slow suite"]
+#[ignore = "slow: newest-release"]
 fn a_server_of_the_newest_releases_source_loads_its_runner() {
     let forge = Forge::new(Workspace::with_own_pins());
     let workspace = &forge.workspace;
