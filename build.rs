@@ -1,10 +1,9 @@
-//! Prepares what is compiled into the program: the shipped recipes, and two small pieces of C.
+//! Prepares what is compiled into the program: two small pieces of C.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=recipes");
     let bare_library = ["-shared", "-nostdlib", "-fno-stack-protector"];
     compile("src/build/reverse_folders.c", "reverse_folders.so", &bare_library);
     compile("src/arc/doctor/probe.c", "probe", &["-ldl"]);

@@ -22,4 +22,12 @@ mod threads;
 mod usage;
 mod variables;
 
-pub use cli::run;
+/// Runs the command that the process was started with, given the shipped recipes and their pins.
+#[must_use]
+pub fn run(
+    recipes: &'static include_dir::Dir<'static>,
+    lockfile: &'static str,
+) -> std::process::ExitCode {
+    recipe::shipped::provide(recipes, lockfile);
+    cli::run()
+}

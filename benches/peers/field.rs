@@ -59,7 +59,7 @@ impl Field {
             ("FARM_TOOLS", Path::new(CHECKOUT).join("tests/tools/farm")),
             ("SCRIPTS", peers.join("scripts")),
             ("TOOLS", peers.join("tools")),
-            ("DNNL_PACKAGE", Path::new(CHECKOUT).join("recipes/sycl/cmake/onednn")),
+            ("DNNL_PACKAGE", Path::new(CHECKOUT).join("recipes/base/sycl/cmake/onednn")),
             ("SERVER", serve(work.path().join("served"))?.into()),
         ];
         let mut field = Self { variables: variables.into(), work, measured: BTreeMap::new() };

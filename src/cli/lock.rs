@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::WrapErr;
 use serde::Serialize;
@@ -11,7 +11,7 @@ use super::Context;
 use super::report::{Outcome, Report, file_error};
 use crate::fetch::Pin;
 use crate::lock::{Change, Lockfile, Newer, Outdated, Project, Refresh, changes};
-use crate::recipe::{Name, Place, RECIPE_FILE, list};
+use crate::recipe::{Name, Place, RECIPE_FILE, RECIPES_FOLDER, list, shipped};
 use crate::store::lock_folder;
 use crate::usage::Usage;
 
@@ -114,17 +114,14 @@ fn projects(named: &[String]) -> miette::Result<Vec<Project>> {
         }
     }
     if named.is_empty() {
-        let walk = walkdir::WalkDir::new(".")
-            .min_depth(1)
-            .max_depth(SEARCH_DEPTH)
-            .sort_by_file_name()
-            .into_iter();
-        let visible = walk.filter_entry(|found| !found.is_hidden()).flatten();
-        files.extend(
-            visible
-                .filter(|found| found.file_name() == RECIPE_FILE)
-                .map(|found| found.relative_path().to_owned()),
-        );
+        let kinds = shipped::KINDS.map(|kind| (Path::new(RECIPES_FOLDER).join(kind), 2..=2));
+        for (root, depth) in [(PathBuf::new(), 1..=SEARCH_DEPTH)].into_iter().chain(kinds) {
+            let walk = walkdir::WalkDir::new(Path::new(".").join(&root)).sort_by_file_name();
+            let walk = walk.min_depth(*depth.start()).max_depth(*depth.end()).into_iter();
+            let visible = walk.filter_entry(|found| !found.is_hidden()).flatten();
+            let recipes = visible.filter(|found| found.file_name() == RECIPE_FILE);
+            files.extend(recipes.map(|found| root.join(found.relative_path())));
+        }
     }
     if files.is_empty() {
         return Err(Usage::new(

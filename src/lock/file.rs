@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use crate::fetch::Pin;
 use crate::recipe::{
-    self, Kind, Place, RECIPES_FOLDER, Recipe, Request, Terms, read_text, standard,
+    self, Kind, Place, RECIPES_FOLDER, Recipe, Request, Terms, read_text, shipped, standard,
 };
 use crate::store::Digest;
 
@@ -19,7 +19,6 @@ pub const PLATFORM: &str = "linux-64";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 const RESTORE: &str = "restore the lockfile, or delete it and run `bundle lock`";
-const SHIPPED: &str = include_str!("../../lockfile.toml");
 const INPUT_HEADING: &str = "\n[[input]]\n";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,11 +102,12 @@ impl Lockfile {
 
     /// One shipped recipe's pins. Parsing them all would be a quarter of a build with nothing to do.
     pub fn shipped(recipe: &str) -> Result<Self, Error> {
-        let user = inline(&format!("{RECIPES_FOLDER}/{recipe}"));
-        let mut sections = SHIPPED.split(INPUT_HEADING);
+        let labels =
+            shipped::KINDS.map(|kind| inline(&format!("{RECIPES_FOLDER}/{kind}/{recipe}")));
+        let is_used = |input: &&str| labels.iter().any(|label| input.contains(label));
+        let mut sections = shipped::lockfile().split(INPUT_HEADING);
         let header = sections.next();
-        let kept: Vec<&str> =
-            header.into_iter().chain(sections.filter(|input| input.contains(&user))).collect();
+        let kept: Vec<&str> = header.into_iter().chain(sections.filter(is_used)).collect();
         Self::parse("the shipped lockfile", &kept.join(INPUT_HEADING))
     }
 

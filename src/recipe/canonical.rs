@@ -30,6 +30,8 @@ impl Recipe {
         let mut canonical = Canonical { texts: BTreeMap::new(), embedded: BTreeMap::new() };
         let mut definition =
             Definition { description: None, default_output: None, ..self.definition.clone() };
+        // Merged, it needs nothing of format 3.
+        definition.schema = definition.schema.min(2);
         definition.output.retain(|name, _| **name == *output);
         definition.source.retain(|name, _| used.contains(name));
         definition.step.retain(|name, _| used.contains(name));

@@ -5,14 +5,14 @@ use std::ops::{Range, RangeInclusive};
 
 use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer};
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeArray, DeTable, DeValue};
 
 use super::place::read_text;
 use super::values::Located;
 use super::{Error, Place};
 
 /// Each format only adds keys to the one before.
-const SCHEMAS: RangeInclusive<u32> = 1..=2;
+const SCHEMAS: RangeInclusive<u32> = 1..=3;
 const MAX_DEPTH: usize = 8;
 const MAX_FILES: usize = 64;
 /// Of all the files together, since each combination of options parses them again.
@@ -148,7 +148,8 @@ impl Documents {
         Ok(merged)
     }
 
-    pub fn parse<T: DeserializeOwned>(&self, value: RawValue<'_>) -> Result<T, Error> {
+    pub fn parse<T: DeserializeOwned>(&self, mut value: RawValue<'_>) -> Result<T, Error> {
+        finish_appends(value.get_mut());
         let whole = value.span();
         T::deserialize(value.into_deserializer())
             .map_err(|error| self.error(&error.span().unwrap_or(whole), error.message()))
@@ -184,9 +185,18 @@ impl Documents {
     }
 }
 
-/// Tables merge; any other value replaces the one below it.
+/// Tables merge, `KEY.append` extends an array, and any other value replaces the one below it.
 pub fn merge<'a>(base: &mut DeTable<'a>, overlay: DeTable<'a>) {
-    for (key, value) in overlay {
+    for (key, mut value) in overlay {
+        if let Some(more) = appended(key.get_ref(), value.get_mut())
+            && let Some(items) = base.get_mut(&key).and_then(|below| match below.get_mut() {
+                DeValue::Array(items) => Some(items),
+                other => appended(key.get_ref(), other),
+            })
+        {
+            more.iter().for_each(|item| items.push(item.clone()));
+            continue;
+        }
         let span = value.span();
         match (base.get_mut(&key).map(Spanned::get_mut), value.into_inner()) {
             (Some(DeValue::Table(below)), DeValue::Table(above)) => merge(below, above),
@@ -194,6 +204,27 @@ pub fn merge<'a>(base: &mut DeTable<'a>, overlay: DeTable<'a>) {
                 base.remove(&key);
                 base.insert(key, Spanned::new(span, value));
             }
+        }
+    }
+}
+
+/// The items of `KEY.append`. The keys of `files` and `dlopen` are the user's own names.
+fn appended<'v, 'a>(key: &str, value: &'v mut DeValue<'a>) -> Option<&'v mut DeArray<'a>> {
+    let DeValue::Table(table) = value else { return None };
+    let is_alone = table.len() == 1 && !["files", "dlopen"].contains(&key);
+    match table.get_mut("append")?.get_mut() {
+        DeValue::Array(items) if is_alone => Some(items),
+        _ => None,
+    }
+}
+
+/// What had nothing below it is the whole array.
+fn finish_appends(value: &mut DeValue<'_>) {
+    let DeValue::Table(table) = value else { return };
+    for (key, inner) in table.iter_mut() {
+        match appended(key.get_ref(), inner.get_mut()) {
+            Some(items) => *inner.get_mut() = DeValue::Array(items.clone()),
+            None => finish_appends(inner.get_mut()),
         }
     }
 }
@@ -206,7 +237,7 @@ fn shift_value(mut value: RawValue<'_>, by: usize) -> RawValue<'_> {
     match value.get_mut() {
         DeValue::Table(table) => *table = shift_table(std::mem::take(table), by),
         DeValue::Array(items) => {
-            *items = std::mem::replace(items, toml::de::DeArray::new())
+            *items = std::mem::replace(items, DeArray::new())
                 .into_iter()
                 .map(|item| shift_value(item, by))
                 .collect();

@@ -15,6 +15,7 @@ mod place;
 mod replacement;
 mod request;
 mod schema;
+pub mod shipped;
 mod source;
 mod spec;
 pub mod standard;

@@ -4,26 +4,15 @@ use std::fmt;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use include_dir::{Dir, DirEntry, include_dir};
-
-use super::Error;
+use super::{Error, shipped};
 use crate::store::{self, Digest, Entry, RelativePath, Tree};
 use crate::text;
-
-static SHIPPED: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/recipes");
 
 pub const RECIPE_FILE: &str = "recipe.toml";
 /// The folder that holds a project's recipes, one folder each.
 pub const RECIPES_FOLDER: &str = "recipes";
 /// For a script or a patch.
 const MAX_TEXT_BYTES: u64 = 4 << 20;
-
-/// The deepest shipped folder above `path`, since `Dir` searches through all that it holds.
-fn shipped_above(path: &Path) -> &'static Dir<'static> {
-    let holds = |inner: &&Dir<'_>| path.parent().is_some_and(|it| it.starts_with(inner.path()));
-    let folders = std::iter::successors(Some(&SHIPPED), |folder| folder.dirs().find(holds));
-    folders.last().unwrap_or(&SHIPPED)
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
@@ -36,8 +25,10 @@ impl Place {
     /// Finds a recipe by path or by name. A copy in `./recipes` comes before the shipped one.
     pub fn of_recipe(wanted: &str) -> Result<Self, Error> {
         let path = Path::new(wanted);
-        let mut on_disk =
-            vec![path.join(RECIPE_FILE), Path::new(RECIPES_FOLDER).join(path).join(RECIPE_FILE)];
+        let kinds = [""].iter().chain(&shipped::KINDS);
+        let folders = kinds.map(|kind| Path::new(RECIPES_FOLDER).join(kind).join(path));
+        let mut on_disk: Vec<_> = folders.map(|folder| folder.join(RECIPE_FILE)).collect();
+        on_disk.insert(0, path.join(RECIPE_FILE));
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
             on_disk.insert(0, path.to_owned());
         }
@@ -60,9 +51,8 @@ impl Place {
     }
 
     pub fn shipped_names() -> impl Iterator<Item = &'static str> {
-        let recipes =
-            SHIPPED.dirs().filter(|folder| folder.contains(folder.path().join(RECIPE_FILE)));
-        recipes.filter_map(|folder| folder.path().to_str())
+        let names = shipped::paths().filter_map(|path| path.to_str()?.strip_suffix("/recipe.toml"));
+        names.collect::<std::collections::BTreeSet<_>>().into_iter()
     }
 
     /// The place that `path` means when this file names it.
@@ -102,9 +92,9 @@ impl Place {
     pub fn open(&self) -> io::Result<Box<dyn Read>> {
         Ok(match self {
             Self::Disk(path) => Box::new(fs_err::File::open(path)?),
-            Self::Shipped(path) => Box::new(
-                shipped_above(path).get_file(path).ok_or(io::ErrorKind::NotFound)?.contents(),
-            ),
+            Self::Shipped(path) => {
+                Box::new(io::Cursor::new(shipped::read(path).ok_or(io::ErrorKind::NotFound)?))
+            }
         })
     }
 
@@ -121,28 +111,15 @@ impl Place {
     pub fn scan(&self) -> Result<Tree, store::Error> {
         match self {
             Self::Disk(path) => Tree::scan_where(path, |found| !found.ends_with(".git")),
-            Self::Shipped(path) => {
+            Self::Shipped(folder) => {
                 let mut tree = Tree::default();
-                let mut folders = vec![
-                    shipped_above(path)
-                        .get_dir(path)
-                        .or(path.as_os_str().is_empty().then_some(&SHIPPED))
-                        .ok_or(io::Error::from(io::ErrorKind::NotFound))?,
-                ];
-                while let Some(folder) = folders.pop() {
-                    for found in folder.entries() {
-                        match found {
-                            DirEntry::Dir(inner) => folders.push(inner),
-                            DirEntry::File(file) => {
-                                let inside = file.path().strip_prefix(path).unwrap_or(file.path());
-                                let (digest, size) = Digest::of_reader(file.contents())?;
-                                tree.insert(
-                                    RelativePath::from_path(inside)?,
-                                    Entry::File { digest, size, executable: false },
-                                );
-                            }
-                        }
-                    }
+                for inside in shipped::paths().filter_map(|path| path.strip_prefix(folder).ok()) {
+                    let inside = RelativePath::from_path(inside)?;
+                    let (digest, size) = Digest::of_reader(self.child(&inside).open()?)?;
+                    tree.insert(inside, Entry::File { digest, size, executable: false });
+                }
+                if tree.entries.is_empty() {
+                    return Err(io::Error::from(io::ErrorKind::NotFound).into());
                 }
                 Ok(tree)
             }

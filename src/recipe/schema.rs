@@ -8,7 +8,7 @@ use super::model::Definition;
 pub fn json_schema() -> Value {
     let settings = schemars::generate::SchemaSettings::draft07();
     let mut schema = settings.into_generator().into_root_schema_for::<Definition>().to_value();
-    drop_required(&mut schema);
+    allow_merging(&mut schema);
     schema["title"] = json!("bundle recipe");
     schema["properties"]["use"] = json!({
         "description": "Files whose values lie underneath this one's.",
@@ -29,9 +29,15 @@ pub fn json_schema() -> Value {
     schema
 }
 
-fn drop_required(schema: &mut Value) {
+fn allow_merging(schema: &mut Value) {
     if let Some(object) = schema.as_object_mut() {
         object.remove("required");
-        object.values_mut().for_each(drop_required);
+        object.values_mut().for_each(allow_merging);
+        let is_array = |kind: &Value| *kind == "array" || kind[0] == "array";
+        if object.get("type").is_some_and(is_array) {
+            object.insert("type".into(), json!(["array", "object"]));
+            object.insert("properties".into(), json!({ "append": { "type": "array" } }));
+            object.insert("additionalProperties".into(), json!(false));
+        }
     }
 }

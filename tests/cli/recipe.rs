@@ -1,6 +1,6 @@
 //! Reading recipes, and `bundle init`.
 
-use crate::harness::Workspace;
+use crate::harness::{Workspace, checkout};
 
 const RECIPE: &str = "recipes/hello/recipe.toml";
 
@@ -34,7 +34,7 @@ fn an_error_underlines_the_value() {
 fn each_fault_is_named_at_its_place() {
     for (old, new, message) in [
         ("script =", "scirpt =", "unknown field `scirpt`"),
-        ("schema = 1", "schema = 3", "upgrade bundle"),
+        ("schema = 1", "schema = 4", "upgrade bundle"),
         (r#"name = "hello""#, r#"name = "../hello""#, "is not a name"),
         (r#""compile.sh""#, r#""gone.sh""#, "relative to the file that names it"),
         (r#""{{greeting}}""#, r#""{{greting}}""#, "there is no option `greting`"),
@@ -105,4 +105,35 @@ fn a_copy_has_the_shipped_key_and_init_overwrites_no_edit() {
     workspace.edit(RECIPE, "1.0", "2.0");
     workspace.bundle(["init", "hello"]).exits(2).says("exists already");
     assert!(workspace.read(RECIPE).contains("2.0"));
+}
+
+/// Cargo sees an edited or a deleted recipe file, but not a new one.
+#[test]
+fn each_recipe_of_the_checkout_is_shipped_and_copied_with_its_key() {
+    let workspace = Workspace::new();
+    let found = walkdir::WalkDir::new(checkout("recipes")).min_depth(3).max_depth(3);
+    let mut compared = 0;
+    for file in found.into_iter().flatten().filter(|found| found.file_name() == "recipe.toml") {
+        let folder = file.path().parent().unwrap();
+        let name = folder.file_name().unwrap().to_str().unwrap();
+        let key = |recipe: &str| workspace.bundle(["key", recipe]).stdout;
+        let shipped = key(name);
+        assert_eq!(shipped, key(folder.to_str().unwrap()), "{name}: run `touch src/main.rs`");
+        workspace.bundle(["init", name]).succeeds();
+        assert_eq!(shipped, key(&format!("./recipes/{name}")), "{name}");
+        compared += usize::from(!shipped.is_empty());
+    }
+    assert!(compared >= 6);
+}
+
+#[test]
+fn an_array_is_extended_by_use_when_and_extends() {
+    let workspace = Workspace::new();
+    let built = workspace.build(&[checkout("tests/formats/v3/recipe").to_str().unwrap()]);
+    workspace.unpack(&built, "unpacked");
+    assert_eq!(workspace.read("unpacked/text/list.txt"), "zero\none\ntwo\nthree\n");
+    assert_eq!(
+        workspace.shell("cd unpacked; echo text/* more/*").stdout,
+        "text/list.txt text/note.txt more/list.txt more/note.txt\n"
+    );
 }
