@@ -64,7 +64,7 @@ impl Invocation {
         let remedy = if self.words[0] == "sudo" {
             "it needs root: if sudo is missing or refuses, have root run the rest of that command"
         } else {
-            "mend what it reports, and try again"
+            "fix what it reports, and try again"
         };
         Fault::new(format!("`{self}` failed: {cause}"), remedy)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use miette::Diagnostic;
 
 use super::host::{Service, System, children, file_name};
-use super::library::Library;
+use super::library::{Library, Shortfall};
 use super::process::Process;
 use super::{Error, Fault, some_of};
 use crate::artifact::{Artifact, METADATA_FOLDER, Manifest, in_lib64};
@@ -15,6 +15,8 @@ use crate::recipe::{Family, Place};
 use crate::store::RelativePath;
 
 pub const RECIPE: &str = "ollama-sycl";
+/// The output that brings Ollama.
+pub const WHOLE: &str = "full";
 pub const PROGRAM: &str = "bin/ollama";
 /// In the official layout, which is also an artifact's. [`Ollama::place`] gives a prefix's own.
 pub const LIBRARIES: &str = "lib/ollama";
@@ -127,7 +129,7 @@ impl Ollama {
         process.wait(TIME_TO_ANSWER)?;
         let version = |line: String| Some(line.split_once("version is ")?.1.trim().to_owned());
         match process.lines()?.filter_map(version).last() {
-            Some(version) => Ok(version),
+            Some(version) => Ok(version.trim_start_matches('v').to_owned()),
             None => Err(silent(process.tail()?).into()),
         }
     }
@@ -139,10 +141,9 @@ impl Ollama {
         let found = self.version()?;
         let wanted = manifest.identity.version.as_deref().unwrap_or("an unnamed release");
         let place = self.prefix.display();
-        let found = found.trim_start_matches('v');
         if found != wanted {
             let problem = format!("the runner is for Ollama {wanted}, and {place} has {found}");
-            return Err(Fault::new(problem, right_build(found, wanted)).into());
+            return Err(Fault::new(problem, right_build(&found, wanted)).into());
         }
         let unfit = |cause: String| {
             Fault::new(
@@ -176,6 +177,15 @@ impl Ollama {
         }
         Ok(())
     }
+}
+
+/// With the build that would run on this host.
+pub fn unmet_floor(shortfall: &Shortfall) -> Fault {
+    let mut fault = shortfall.on_host();
+    if let Shortfall::TooOld { library: "libstdc++.so.6", .. } = shortfall {
+        fault.remedy = "`bundle build --output full` carries Ollama and a newer libstdc++".into();
+    }
+    fault
 }
 
 pub fn is_runner(manifest: &Manifest) -> bool {

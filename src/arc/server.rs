@@ -23,8 +23,7 @@ pub const SEE_THE_LOG: &str = "`OLLAMA_DEBUG=2 ollama serve` shows the whole log
 /// What [`Server::add_model`] calls a file.
 pub const MODEL: &str = "localhost/bundle/model";
 /// Each would lead the driver to the service's compiled kernels.
-const CACHE_FOLDERS: [&str; 4] =
-    ["XDG_CACHE_HOME", "NEO_CACHE_DIR", "l0_cache_dir", "cl_cache_dir"];
+const CACHE_FOLDERS: [&str; 2] = ["XDG_CACHE_HOME", "NEO_CACHE_DIR"];
 
 pub struct Server {
     pub process: Process,

@@ -1,6 +1,7 @@
 //! The arguments that name shared caches and a build farm, whom to trust, and whether to push.
 
 use super::Context;
+use crate::arc::Supplier;
 use crate::build::Builder;
 use crate::cache::{Address, Caches, Error, Publisher, SecretKey, TrustedKey};
 use crate::remote::{self, Remote};
@@ -54,6 +55,12 @@ impl Trusted {
         let address = self.remote.as_deref().filter(|text| !text.trim().is_empty());
         let remote = address.map(|text| Remote::new(text, context.offline)).transpose()?;
         Ok(context.builder(store).with_caches(caches).with_remote(remote))
+    }
+
+    pub fn supplier(&self, context: &Context) -> Result<Supplier, Error> {
+        let remote = self.remote.clone().filter(|text| !text.trim().is_empty());
+        let caches = self.open(context, None)?;
+        Ok(Supplier { access: context.access(), jobs: context.jobs(), caches, remote })
     }
 
     /// Whoever signs trusts their own key.

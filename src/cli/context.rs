@@ -7,6 +7,7 @@ use super::report::{self, Outcome, Report};
 use crate::build::Builder;
 use crate::fetch::Fetcher;
 use crate::progress::Verbosity;
+use crate::selection::StoreAccess;
 use crate::store::Store;
 use crate::usage::Usage;
 use crate::variables;
@@ -61,26 +62,21 @@ impl Context {
         }
     }
 
-    pub fn store_folder(&self) -> Result<PathBuf, Usage> {
+    pub fn access(&self) -> StoreAccess {
         let in_cache = || Some(dirs::cache_dir()?.join("bundle"));
-        self.store.clone().or_else(in_cache).ok_or_else(|| {
-            Usage::new(
-                "there is no home folder to keep the store in",
-                "pass --store, or set BUNDLE_STORE",
-            )
-        })
+        StoreAccess { folder: self.store.clone().or_else(in_cache), offline: self.offline }
+    }
+
+    pub fn store_folder(&self) -> Result<PathBuf, Usage> {
+        self.access().folder()
     }
 
     pub fn store(&self) -> miette::Result<Store> {
-        Ok(Store::open(&self.store_folder()?)?)
+        self.access().open()
     }
 
     pub fn without_network(&self) -> Self {
         Self { offline: true, ..self.clone() }
-    }
-
-    pub fn with_store(&self, folder: &std::path::Path) -> Self {
-        Self { store: Some(folder.to_owned()), ..self.clone() }
     }
 
     pub fn jobs(&self) -> usize {

@@ -1,28 +1,35 @@
 //! The command line: one file a command.
 
+mod bench;
 mod build;
 mod caches;
 mod check;
+mod compose;
 mod context;
 mod deliver;
-mod deploy;
 mod diff;
+mod doctor;
 mod fetch;
 mod gc;
 mod generate;
+mod image;
 mod init;
 mod inspect;
+mod install;
 mod key;
 mod keygen;
 mod lock;
 mod log;
 mod pack;
+mod place;
 mod plan;
+#[cfg(test)]
+mod remedies;
 mod report;
 mod selection;
+mod setup;
 mod shell;
 mod store;
-mod variants;
 mod verify;
 mod why;
 
@@ -87,8 +94,25 @@ enum Command {
     /// Compare two artifacts; exit 1 if they differ
     Diff(diff::Arguments),
 
-    #[command(flatten)]
-    Deploy(deploy::Command),
+    /// Give this machine's Ollama the runner and settings for its Intel GPU
+    Setup(Box<setup::Arguments>),
+    /// Verify an artifact and switch a prefix to it, by default the installed Ollama's
+    Install(Box<install::Arguments>),
+    /// Switch a prefix back to the version that was installed before
+    Rollback(install::Installed),
+    /// Remove what `install` put in a prefix
+    Uninstall(install::Installed),
+    /// Write an OCI image: of Ollama, its runner and Intel's GPU driver, or of any artifact
+    Image(Box<image::Arguments>),
+    /// Write a compose file for the image and a chat interface
+    Compose(compose::Arguments),
+    /// Find the first broken link between the GPU and Ollama
+    Doctor(doctor::Arguments),
+    /// Compare SYCL's speed with Vulkan's and the CPU's, on this machine
+    Bench(bench::Arguments),
+    /// The child process in which `doctor` loads a runner
+    #[command(hide = true)]
+    Probe(doctor::ProbeArguments),
 
     /// Print shell completions, the man page, the command reference or the recipe schema
     Generate(generate::Arguments),
@@ -115,7 +139,15 @@ impl Command {
             Self::Why(arguments) => arguments.run(context),
             Self::Verify(arguments) => arguments.run(context),
             Self::Diff(arguments) => arguments.run(context),
-            Self::Deploy(command) => command.run(context),
+            Self::Setup(arguments) => arguments.run(context),
+            Self::Install(arguments) => arguments.run(context),
+            Self::Rollback(arguments) => arguments.roll_back(context),
+            Self::Uninstall(arguments) => arguments.uninstall(context),
+            Self::Image(arguments) => arguments.run(context),
+            Self::Compose(arguments) => arguments.run(context),
+            Self::Doctor(arguments) => arguments.run(context),
+            Self::Bench(arguments) => arguments.run(context),
+            Self::Probe(arguments) => arguments.run(),
             Self::Generate(arguments) => arguments.run(context),
         }
     }
@@ -134,7 +166,7 @@ pub fn run() -> ExitCode {
     let Cli { command, context } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
     crate::progress::set_verbosity(context.verbosity());
-    selection::note_passed_over(&matches);
+    selection::note_unused_recipe(&matches);
     let exit = command.run(&context).unwrap_or_else(|error| report::failure(&error, context.json));
     ExitCode::from(exit as u8)
 }

@@ -1,22 +1,22 @@
 //! The link of Intel's user-space driver.
 
 use super::remedy::Distribution;
-use super::{Patient, Warnings};
+use super::{Subject, Warnings};
 use crate::arc::host::{Driver, Gpu, LEVEL_ZERO_DRIVER, OPENCL_VENDORS, children};
 use crate::arc::{Error, Fault};
 
 /// `gpu` is `None` where the PCI bus does not show it.
 pub fn level_zero(
-    patient: &Patient<'_>,
+    subject: &Subject<'_>,
     gpu: Option<&Gpu>,
     warnings: &mut Warnings,
 ) -> Result<String, Error> {
     let (search, distribution) =
-        (patient.system.search(patient.library_path()), Distribution::of(patient.system));
+        (subject.system.search(subject.library_path()), Distribution::of(subject.system));
     let is_intels = |file: &std::path::PathBuf| {
         fs_err::read_to_string(file).is_ok_and(|library| library.contains("libigdrcl"))
     };
-    let has_opencl = children(&patient.system.path(OPENCL_VENDORS)).iter().any(is_intels);
+    let has_opencl = children(&subject.system.path(OPENCL_VENDORS)).iter().any(is_intels);
     let Some(driver) = Driver::on_host(&search) else {
         let effect = if has_opencl {
             "so the GPU shows only as an OpenCL device"
@@ -48,7 +48,7 @@ pub fn level_zero(
         let problem = "Intel's OpenCL driver is not installed, and oneMKL's batched products crash without it";
         let fault = Fault::new(problem, distribution.driver());
         // With oneDNN, only a few ops reach oneMKL.
-        let runner = super::runner::artifact(patient).and_then(Result::ok);
+        let runner = super::runner::artifact(subject).and_then(Result::ok);
         let gemm = runner.and_then(|mut runner| runner.manifest.identity.options.remove("gemm"));
         if gemm.as_deref() == Some("onemkl") {
             return Err(fault.into());

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use rustix::fs::Access;
 
 use super::remedy::Distribution;
-use super::{Patient, Warnings};
+use super::{Subject, Warnings};
 use crate::arc::host::{Choice, Driver, Gpu, PCI_ORDER, SELECTOR, System, WSL_DEVICE};
 use crate::arc::{Error, Fault};
 use crate::closure::Version;
@@ -18,49 +18,49 @@ const SMALLEST_WHOLE_BARS: [u64; 2] = [4 << 30, 10 << 30];
 const WSL_LIBRARY: &str = "libdxcore.so";
 
 /// The GPU that the settings select, or else the one that `install` would.
-pub fn in_use<'a>(patient: &'a Patient<'_>) -> Option<&'a Gpu> {
-    let mut order: Vec<&Gpu> = patient.gpus.iter().collect();
-    if patient.variable(PCI_ORDER) == Some("1") {
-        let driver = Driver::on_host(&patient.system.search(patient.library_path()));
+pub fn in_use<'a>(subject: &'a Subject<'_>) -> Option<&'a Gpu> {
+    let mut order: Vec<&Gpu> = subject.gpus.iter().collect();
+    if subject.variable(PCI_ORDER) == Some("1") {
+        let driver = Driver::on_host(&subject.system.search(subject.library_path()));
         order.retain(|gpu| gpu.render_node.is_some() && driver.unwrap_or_default().supports(gpu));
     } else {
         order.sort_by_key(|gpu| !gpu.discrete);
     }
-    let selector = patient.variable(SELECTOR).unwrap_or_default();
+    let selector = subject.variable(SELECTOR).unwrap_or_default();
     let index = selector.strip_prefix("level_zero:").and_then(|index| index.parse::<usize>().ok());
     let selected = index.and_then(|index| order.get(index).copied());
-    selected.or_else(|| Choice::Best.pick(&patient.gpus).ok()?)
+    selected.or_else(|| Choice::Best.pick(&subject.gpus).ok()?)
 }
 
-pub fn gpus(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Error> {
-    let used = in_use(patient).ok_or_else(|| {
+pub fn gpus(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, Error> {
+    let used = in_use(subject).ok_or_else(|| {
         Fault::new(
             "there is no Intel GPU on the PCI bus",
             "check the card's seat and power, and that the firmware has not turned it off; \
              a virtual machine needs it passed through",
         )
     })?;
-    if let Some(card) = patient.gpus.iter().find(|gpu| gpu.discrete && !used.discrete) {
+    if let Some(card) = subject.gpus.iter().find(|gpu| gpu.discrete && !used.discrete) {
         warnings.push(Fault::new(
             format!("{SELECTOR} selects the integrated GPU, and not {}", card.address),
             format!(
                 "{} gives the settings for the card",
-                patient.command(&["setup", "--device", "discrete"])
+                subject.command(&["setup", "--device", "discrete"])
             ),
         ));
     }
-    let several = patient.gpus.len() > 1;
+    let several = subject.gpus.len() > 1;
     let line = |gpu: &Gpu| {
         format!(
             "{gpu}{}",
             if several && gpu.address == used.address { " (checked below)" } else { "" }
         )
     };
-    Ok(patient.gpus.iter().map(line).collect::<Vec<_>>().join("\n"))
+    Ok(subject.gpus.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
-pub fn wsl(patient: &Patient<'_>) -> Result<String, Error> {
-    let system = patient.system;
+pub fn wsl(subject: &Subject<'_>) -> Result<String, Error> {
+    let system = subject.system;
     if !system.path(WSL_DEVICE).exists() {
         return Err(Fault::new(
             format!("this is WSL, and it has no {WSL_DEVICE}"),
@@ -150,8 +150,8 @@ pub fn kernel_driver(system: &System, gpu: &Gpu, warnings: &mut Warnings) -> Res
     Err(fault.into())
 }
 
-pub fn render_node(patient: &Patient<'_>, gpu: &Gpu) -> Result<String, Error> {
-    let system = patient.system;
+pub fn render_node(subject: &Subject<'_>, gpu: &Gpu) -> Result<String, Error> {
+    let system = subject.system;
     let node = gpu.render_node.as_deref().ok_or_else(|| {
         let firmware = Distribution::of(system).firmware();
         Fault::new(
@@ -168,7 +168,7 @@ pub fn render_node(patient: &Patient<'_>, gpu: &Gpu) -> Result<String, Error> {
     let group = groups.iter().find(|fields| fields[2] == owner);
     let group_name = group.map_or(&owner, |fields| &fields[0]);
 
-    let (user, may_open, afterwards) = match patient.system_service() {
+    let (user, may_open, afterwards) = match subject.system_service() {
         // Asking the kernel also counts the ACL that a desktop login adds.
         None => {
             let access = rustix::fs::access(system.path(node), Access::READ_OK | Access::WRITE_OK);
@@ -192,7 +192,7 @@ pub fn render_node(patient: &Patient<'_>, gpu: &Gpu) -> Result<String, Error> {
             (user, user == "root" || file.mode() & needed == needed, "restart the service")
         }
     };
-    let who = if patient.system_service().is_some() { user } else { "this user" };
+    let who = if subject.system_service().is_some() { user } else { "this user" };
     if may_open {
         return Ok(format!("{node}, which {who} may open"));
     }

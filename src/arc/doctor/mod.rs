@@ -59,7 +59,7 @@ pub enum Status {
 }
 
 /// The machine, and the way that Ollama runs on it.
-struct Patient<'a> {
+struct Subject<'a> {
     system: &'a System,
     gpus: Vec<Gpu>,
     /// Why there is none is a finding, in its turn.
@@ -69,7 +69,7 @@ struct Patient<'a> {
     variables: Variables,
 }
 
-impl<'a> Patient<'a> {
+impl<'a> Subject<'a> {
     fn new(system: &'a System, ollama: Result<Ollama, Fault>, given: &Variables) -> Self {
         let program = ollama.as_ref().ok().map(Ollama::program);
         let Launch { service, variables } = Launch::of(system, program.as_deref()).given(given);
@@ -152,50 +152,50 @@ impl Chain {
     }
 
     /// With `goes_on`, a broken link hides only those that depend on it.
-    fn hardware(&mut self, patient: &Patient<'_>, goes_on: bool) -> Option<()> {
+    fn hardware(&mut self, subject: &Subject<'_>, goes_on: bool) -> Option<()> {
         let passed = |link: Option<()>| link.or(goes_on.then_some(()));
-        if patient.gpus.is_empty() && patient.wants_cpu_device() {
+        if subject.gpus.is_empty() && subject.wants_cpu_device() {
             let detail = format!("there is no Intel GPU, and {SELECTOR} asks for the CPU device");
             self.0.push(Finding { link: "gpu", status: Status::Skipped, detail, remedy: None });
             return Some(());
         }
-        let gpu = hardware::in_use(patient);
-        if gpu.is_none() && patient.system.is_wsl() {
-            passed(self.link("gpu", |_| hardware::wsl(patient)))?;
+        let gpu = hardware::in_use(subject);
+        if gpu.is_none() && subject.system.is_wsl() {
+            passed(self.link("gpu", |_| hardware::wsl(subject)))?;
         } else {
-            self.link("gpu", |warnings| hardware::gpus(patient, warnings))?;
+            self.link("gpu", |warnings| hardware::gpus(subject, warnings))?;
             let gpu = gpu?;
             passed(self.link("resizable-bar", |warnings| hardware::resizable_bar(gpu, warnings)))?;
             let taken = self.link("kernel-driver", |warnings| {
-                hardware::kernel_driver(patient.system, gpu, warnings)
+                hardware::kernel_driver(subject.system, gpu, warnings)
             });
             passed(
                 taken.and_then(|()| {
-                    self.link("render-node", |_| hardware::render_node(patient, gpu))
+                    self.link("render-node", |_| hardware::render_node(subject, gpu))
                 }),
             )?;
         }
-        self.link("level-zero", |warnings| driver::level_zero(patient, gpu, warnings))
+        self.link("level-zero", |warnings| driver::level_zero(subject, gpu, warnings))
     }
 
-    fn walk(&mut self, patient: &Patient<'_>, model: Option<&Model>) -> Option<()> {
-        self.hardware(patient, false)?;
-        self.link("host-libraries", |_| runner::host_libraries(patient))?;
-        self.link("runner", |warnings| runner::present(patient, warnings))?;
+    fn walk(&mut self, subject: &Subject<'_>, model: Option<&Model>) -> Option<()> {
+        self.hardware(subject, false)?;
+        self.link("host-libraries", |_| runner::host_libraries(subject))?;
+        self.link("runner", |warnings| runner::present(subject, warnings))?;
         let mut probed = None;
-        self.link("loading", |_| runner::loads(patient, &mut probed))?;
+        self.link("loading", |_| runner::loads(subject, &mut probed))?;
         let probed = probed?;
-        self.link("devices", |_| runner::devices(patient, &probed))?;
-        self.link("settings", |warnings| settings::check(patient, warnings))?;
+        self.link("devices", |_| runner::devices(subject, &probed))?;
+        self.link("settings", |warnings| settings::check(subject, warnings))?;
         let mut server = None;
         self.link("discovery", |_| {
             let server =
-                server.insert(Server::start(patient.ollama()?, &patient.variables, &VERBOSE)?);
+                server.insert(Server::start(subject.ollama()?, &subject.variables, &VERBOSE)?);
             Ok(Listed::describe_sycl(&Listed::all_in(server.process.lines()?))?)
         })?;
         let Some(model) = model else { return Some(()) };
         let server = server?;
-        self.link("model", |_| model.check(patient, &server))
+        self.link("model", |_| model.check(subject, &server))
     }
 }
 
@@ -211,14 +211,14 @@ impl Diagnosis {
 /// All that the host lacks for its GPU, and that installing a runner will not give it.
 pub fn host_lacks(system: &System, ollama: &Ollama) -> Vec<Fault> {
     let ollama = Ollama { prefix: ollama.prefix.clone() };
-    let mut patient = Patient::new(system, Ok(ollama), &Variables::new());
-    if let Some(service) = &mut patient.service {
+    let mut subject = Subject::new(system, Ok(ollama), &Variables::new());
+    if let Some(service) = &mut subject.service {
         // As the drop-in will.
-        let groups = patient.gpus.iter().filter_map(|gpu| gpu.group(system));
+        let groups = subject.gpus.iter().filter_map(|gpu| gpu.group(system));
         service.groups.extend(groups.filter(|group| *group != 0).map(|group| group.to_string()));
     }
     let mut chain = Chain::default();
-    chain.hardware(&patient, true);
+    chain.hardware(&subject, true);
     let broken = chain.0.into_iter().filter(|finding| finding.status == Status::Broken);
     broken.map(|finding| Fault::new(finding.detail, finding.remedy.unwrap_or_default())).collect()
 }
@@ -235,19 +235,19 @@ pub fn examine(
         Some(prefix) => Ok(Ollama { prefix: std::path::absolute(prefix)? }),
         None => Ollama::locate(system),
     };
-    let patient = Patient::new(system, ollama, given);
+    let subject = Subject::new(system, ollama, given);
 
     let mut chain = Chain::default();
-    let healthy = chain.walk(&patient, model.as_ref()).is_some();
+    let healthy = chain.walk(&subject, model.as_ref()).is_some();
     Ok(Diagnosis {
         healthy,
         bundle: env!("CARGO_PKG_VERSION"),
         distribution: system.release("PRETTY_NAME"),
         kernel: system.kernel(),
-        settings: settings::worth_reporting(&patient.variables),
-        service: patient.service.is_some(),
-        prefix: patient.ollama.ok().map(|ollama| ollama.prefix),
-        gpus: patient.gpus,
+        settings: settings::worth_reporting(&subject.variables),
+        service: subject.service.is_some(),
+        prefix: subject.ollama.ok().map(|ollama| ollama.prefix),
+        gpus: subject.gpus,
         findings: chain.0,
     })
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::gguf::{self, Tensor};
 use super::graph::{Fallbacks, Graph};
-use super::{Patient, runner};
+use super::{Subject, runner};
 use crate::arc::ollama::RECIPE;
 use crate::arc::server::{MODEL, Server};
 use crate::arc::{Error, Fault};
@@ -38,7 +38,7 @@ impl Model {
         Ok(Self { path, tensors })
     }
 
-    pub(super) fn check(&self, patient: &Patient<'_>, server: &Server) -> Result<String, Error> {
+    pub(super) fn check(&self, subject: &Subject<'_>, server: &Server) -> Result<String, Error> {
         server.add_model(&self.path)?;
         let request =
             json!({ "model": MODEL, "options": { "num_gpu": ALL_LAYERS, "num_ctx": 512 } });
@@ -60,10 +60,10 @@ impl Model {
             }
             splits @ ..=MAX_SPLITS => Ok(count(splits, "graph split")),
             splits => {
-                let installed = runner::artifact(patient).and_then(Result::ok);
+                let installed = runner::artifact(subject).and_then(Result::ok);
                 let setting = installed.and_then(|runner| newer_backend(&runner.manifest.identity));
                 let command =
-                    setting.map(|setting| patient.command(&["setup", "--with", &setting]));
+                    setting.map(|setting| subject.command(&["setup", "--with", &setting]));
                 Err(explain(splits, &graph.fallbacks(&self.tensors), command).into())
             }
         }

@@ -1,4 +1,4 @@
-/* Loads a runner, and reports how far it got as one `Stage` of probe.rs.
+/* Loads a runner, and reports how far it got as one `Reached` of probe.rs.
    It is a program of its own because a static `bundle` cannot load the host's libraries.
 
    probe MARK list BASE BACKEND

@@ -22,7 +22,7 @@ const TRACE: &str = "loads";
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 
 #[derive(Deserialize)]
-pub enum Stage {
+pub enum Reached {
     /// With the loader's message.
     Refused(String),
     Loaded,
@@ -37,7 +37,7 @@ pub struct Device {
 
 pub struct Probed {
     /// How far the child got.
-    pub stage: Option<Stage>,
+    pub reached: Option<Reached>,
     /// How it ended, and what it printed last.
     pub ending: String,
     /// Every library that the loader started, even if the child then crashed.
@@ -76,7 +76,7 @@ pub fn run(
         );
     }
     libraries.retain(|file: &PathBuf| file.is_file());
-    Ok(Probed { stage: child.lines()?.filter_map(report).last(), ending, libraries })
+    Ok(Probed { reached: child.lines()?.filter_map(report).last(), ending, libraries })
 }
 
 /// SYCL opens these only when it looks for devices, and says nothing if that fails.

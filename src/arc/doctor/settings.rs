@@ -1,6 +1,6 @@
 //! Variables that crash, hide or slow a SYCL runner.
 
-use super::{Patient, Warnings, hardware, runner};
+use super::{Subject, Warnings, hardware, runner};
 use crate::arc::host::{
     Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Runner, SELECTOR, SWITCHES, Switch, VULKAN,
     Variables,
@@ -18,7 +18,7 @@ const HARMFUL: [Rule; 2] = [
 const NO_ONEDNN: &str = "turns off oneDNN, and oneMKL is reported to crash on some GPUs";
 const NO_REORDER: &str = "turns off the faster layout of quantised weights";
 
-const DOUBTFUL: [Rule; 9] = [
+const QUESTIONABLE: [Rule; 9] = [
     (SELECTOR, |value| value.contains(":cpu"), "runs the kernels on the CPU, which is for tests"),
     (
         SELECTOR,
@@ -55,14 +55,14 @@ fn is_on(value: &str) -> bool {
     !["0", "f", "false"].contains(&value.to_ascii_lowercase().as_str())
 }
 
-pub fn check(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, Error> {
-    let place = patient.environment();
+pub fn check(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, Error> {
+    let place = subject.environment();
     let broken = |(name, is_bad, effect): &Rule| {
-        let value = patient.variable(name).filter(|value| is_bad(value))?;
+        let value = subject.variable(name).filter(|value| is_bad(value))?;
         Some(Fault::new(format!("{name}={value} {effect}"), format!("unset it {place}")))
     };
-    warnings.extend(DOUBTFUL.iter().filter_map(broken));
-    let runner = runner::artifact(patient).and_then(Result::ok);
+    warnings.extend(QUESTIONABLE.iter().filter_map(broken));
+    let runner = runner::artifact(subject).and_then(Result::ok);
     let runner = runner.map(|artifact| Runner::of(&artifact.manifest)).unwrap_or_default();
     if !runner.is_stock {
         warnings.extend(broken(&ASKS_FOR_VULKAN));
@@ -70,31 +70,31 @@ pub fn check(patient: &Patient<'_>, warnings: &mut Warnings) -> Result<String, E
     if !runner.has_flash_attention {
         warnings.extend(IDLE_WITHOUT_FLASH_ATTENTION.iter().filter_map(broken));
     }
-    warnings.extend(lacking(patient, runner));
+    warnings.extend(lacking(subject, runner));
     match HARMFUL.iter().find_map(broken) {
         Some(fault) => Err(fault.into()),
-        None if patient.service.is_some() => Ok("nothing harmful in ollama.service".to_owned()),
+        None if subject.service.is_some() => Ok("nothing harmful in ollama.service".to_owned()),
         None => Ok("nothing harmful in this shell".to_owned()),
     }
 }
 
 /// What the table of settings asks for, and this Ollama does not get.
-fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
-    let selector = patient.variable(SELECTOR);
+fn lacking(subject: &Subject<'_>, runner: Runner) -> Warnings {
+    let selector = subject.variable(SELECTOR);
     let devices = match selector {
         Some(one) if one.rsplit(':').next().is_some_and(|index| index.parse::<u8>().is_ok()) => {
-            Devices::only(hardware::in_use(patient))
+            Devices::only(hardware::in_use(subject))
         }
-        _ => Devices::all(&patient.gpus.iter().collect::<Vec<_>>()),
+        _ => Devices::all(&subject.gpus.iter().collect::<Vec<_>>()),
     };
-    let set = match patient.service {
+    let set = match subject.service {
         Some(_) => {
-            format!("{} sets it, or set it {}", patient.command(&["setup"]), patient.environment())
+            format!("{} sets it, or set it {}", subject.command(&["setup"]), subject.environment())
         }
-        None => format!("set it {}", patient.environment()),
+        None => format!("set it {}", subject.environment()),
     };
     let missed = |switch: &Switch| {
-        let is_set = patient.variable(switch.name).map(is_on) == Some(switch.on);
+        let is_set = subject.variable(switch.name).map(is_on) == Some(switch.on);
         let effect = switch.otherwise.filter(|_| !is_set)?;
         Some(Fault::new(format!("without {}={}, {effect}", switch.name, switch.value()), &set))
     };
@@ -103,9 +103,9 @@ fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
         let problem = format!("without {SELECTOR}, a model may land on the slower GPU");
         warnings.push(Fault::new(problem, &set));
     }
-    if devices.hide_free_memory && !reads_free_memory(patient) {
-        let remedy = match patient.system_service() {
-            Some(_) => format!("{} gives it to the service", patient.command(&["setup"])),
+    if devices.hide_free_memory && !reads_free_memory(subject) {
+        let remedy = match subject.system_service() {
+            Some(_) => format!("{} gives it to the service", subject.command(&["setup"])),
             None => "run Ollama as a system service, or set OLLAMA_GPU_OVERHEAD to the bytes that other programs use".to_owned(),
         };
         let problem =
@@ -115,11 +115,11 @@ fn lacking(patient: &Patient<'_>, runner: Runner) -> Warnings {
     warnings
 }
 
-fn reads_free_memory(patient: &Patient<'_>) -> bool {
+fn reads_free_memory(subject: &Subject<'_>) -> bool {
     /// The bits of `CAP_SYS_ADMIN`, which also does, and of `CAP_PERFMON`.
     const EITHER: u64 = 1 << 21 | 1 << 38;
-    let Some(service) = patient.system_service() else {
-        let status = patient.system.read("proc/self/status");
+    let Some(service) = subject.system_service() else {
+        let status = subject.system.read("proc/self/status");
         let held = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
         let held = held.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok());
         return held.is_some_and(|bits| bits & EITHER != 0);
@@ -131,7 +131,7 @@ fn reads_free_memory(patient: &Patient<'_>) -> bool {
 /// A bug report is public, so only variables that are known to be harmless go in.
 pub fn worth_reporting(variables: &Variables) -> Variables {
     let is_reported = |name: &str| {
-        let mut rules = HARMFUL.iter().chain(&DOUBTFUL).chain(&IDLE_WITHOUT_FLASH_ATTENTION);
+        let mut rules = HARMFUL.iter().chain(&QUESTIONABLE).chain(&IDLE_WITHOUT_FLASH_ATTENTION);
         REPORTED.iter().any(|stem| name.starts_with(stem))
             || rules.any(|rule| rule.0 == name)
             || SWITCHES.iter().any(|switch| switch.name == name)

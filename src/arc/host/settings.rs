@@ -48,7 +48,7 @@ pub struct Switch {
     pub otherwise: Option<&'static str>,
 }
 
-pub static SWITCHES: [Switch; 7] = [
+pub static SWITCHES: [Switch; 6] = [
     // The default order differs between driver releases.
     Switch {
         name: PCI_ORDER,
@@ -56,8 +56,6 @@ pub static SWITCHES: [Switch; 7] = [
         applies: |_, devices| devices.among_others,
         otherwise: None,
     },
-    // Older drivers keep no compiled kernels unless asked.
-    Switch { name: "NEO_CACHE_PERSISTENT", on: true, applies: |_, _| true, otherwise: None },
     Switch {
         name: "UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS",
         on: true,

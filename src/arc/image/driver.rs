@@ -6,13 +6,12 @@ use std::str::FromStr;
 
 use url::Url;
 
-use super::debian::{self, Deb};
-use super::files::Files;
-use super::parts::Parts;
-use super::system::LIBRARIES;
 use crate::arc::host::{Driver, LEVEL_ZERO_DRIVER, OPENCL_VENDORS};
 use crate::arc::{Error, Fault};
 use crate::fetch::{self, Fetcher, Pin};
+use crate::image::debian::{self, Deb};
+use crate::image::system::LIBRARIES;
+use crate::image::{Files, Parts};
 use crate::progress;
 use crate::recipe::{Kind, Name, Source};
 use crate::store::{self, Digest, RelativePath};
@@ -66,7 +65,7 @@ impl DriverPackage {
     }
 }
 
-pub struct Layer {
+pub struct DriverLayer {
     pub files: Files,
     /// The version of the package that holds the Level Zero driver.
     pub release: String,
@@ -78,7 +77,7 @@ pub fn layer(
     parts: &Parts,
     given: &[DriverPackage],
     base: &Files,
-) -> Result<Layer, Error> {
+) -> Result<DriverLayer, Error> {
     let mut packages = Vec::new();
     let pins: Vec<Pin> = if given.is_empty() {
         for (name, _) in sources(parts).filter(|(_, source)| source.debs.is_some()) {
@@ -96,14 +95,15 @@ pub fn layer(
         .into_iter()
         .map(|package| Deb::read(fetcher, package))
         .collect::<Result<_, _>>()?;
-    let mut files = debian::merge(&debs)?;
+    // `ocloc` is the driver's offline compiler, which nothing in the image runs.
+    let mut files = debian::merge(&debs, &["ocloc"])?;
     let libc = base.find_library("libc.so.6");
     let searched = libc.map_or(RelativePath::fixed(LIBRARIES), |at| at.parent());
     debian::link_by_soname(&mut files, &searched);
     let holder = debs.iter().find(|deb| {
         deb.package.installed().any(|(path, _)| path.file_name().starts_with(LEVEL_ZERO_DRIVER))
     });
-    Ok(Layer { files, release: holder.map(Deb::version).unwrap_or_default().to_owned() })
+    Ok(DriverLayer { files, release: holder.map(Deb::version).unwrap_or_default().to_owned() })
 }
 
 fn sources(parts: &Parts) -> impl Iterator<Item = (&Name, &Source)> {

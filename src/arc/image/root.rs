@@ -1,10 +1,9 @@
 //! The image's base and driver as a folder, for running checks on the real driver.
 
 use super::driver::{self, DriverPackage};
-use super::parts::Parts;
-use super::system;
 use crate::arc::Error;
 use crate::fetch::Fetcher;
+use crate::image::{Parts, system};
 use crate::store::{Digest, Folder};
 
 pub struct DriverRoot {

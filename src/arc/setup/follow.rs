@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use rustix::process::{getegid, geteuid};
 
-use super::{Survey, nearest, own_command};
+use super::Survey;
+use super::changes::{nearest, own_command};
 use crate::arc::host::{Manager, System};
-use crate::arc::install::kept;
 use crate::arc::invocation::Invocation;
 use crate::arc::{Error, Fault, Ollama, stamp};
+use crate::install::RECORDS;
 use crate::progress;
 use crate::store::{Digest, remove_all, replace_file};
 
@@ -213,7 +214,7 @@ pub fn wait_for_the_upgrade(ollama: &Ollama) {
 
 /// The units' own copy of `bundle`, since the one that is running may be anyone's to replace.
 fn program(ollama: &Ollama) -> PathBuf {
-    kept::records(&ollama.prefix).join("follow")
+    ollama.prefix.join(RECORDS).join("follow")
 }
 
 /// The first place, from `path` up, where someone other than root or the unit's user can write.

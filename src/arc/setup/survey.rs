@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::arc::drop_in::DropIn;
 use crate::arc::host::{
     Choice, Devices, Driver, Gpu, Launch, PCI_ORDER, Runner, SELECTOR, Settings, System, Variables,
 };
-use crate::arc::install::{self, DropIn, kept};
+use crate::arc::install::recorded_runner;
 use crate::arc::ollama::{PROGRAM, RUNNER, brings_ollama};
 use crate::arc::{Error, Fault, Ollama};
 use crate::artifact::{self, Artifact, Manifest};
@@ -58,7 +59,6 @@ impl Survey {
         };
         let choice = choice.or_else(earlier).unwrap_or_default();
         let devices = choice.on_host(&gpus, driver)?;
-        let release = release.map(|release| release.trim_start_matches('v').to_owned());
         let mut survey = Self {
             system,
             gpus,
@@ -84,7 +84,7 @@ impl Survey {
     /// Whether files were changed or added in a runner of ours, so that `install` would refuse.
     pub fn has_edited_runner(&self) -> bool {
         let verdict = || {
-            install::recorded_runner(&self.ollama.prefix)?;
+            recorded_runner(&self.ollama)?;
             artifact::verify(&Artifact::open(&self.ollama.runner()).ok()?).ok()
         };
         self.installed.is_none()
@@ -99,14 +99,14 @@ impl Survey {
 
     /// Where the prefix keeps a copy of this runner, if `install` put it there.
     pub fn kept_folder(&self, runner: &Manifest) -> Option<PathBuf> {
-        let folder = kept::kept_runner(&self.ollama.prefix)?;
+        let folder = recorded_runner(&self.ollama)?.1;
         (Artifact::open(&folder).ok()?.manifest.identity.key == runner.identity.key)
             .then_some(folder)
     }
 
     /// The prefix's own copy of its last runner, if that is intact and still fits.
     pub fn kept(&self) -> Option<(PathBuf, Manifest)> {
-        let folder = kept::kept_runner(&self.ollama.prefix)?;
+        let folder = recorded_runner(&self.ollama)?.1;
         let manifest = self.sound(&folder)?;
         (brings_ollama(&manifest) == self.needs_whole()).then_some((folder, manifest))
     }
@@ -118,7 +118,7 @@ impl Survey {
 
     /// The options of the last runner here, as `--with` takes them.
     pub fn earlier_options(&self) -> Vec<String> {
-        let options = install::recorded_runner(&self.ollama.prefix).map(|last| last.options);
+        let options = recorded_runner(&self.ollama).map(|(last, _)| last.options);
         options.into_iter().flatten().map(|(name, value)| format!("{name}={value}")).collect()
     }
 
@@ -139,7 +139,7 @@ impl Survey {
 
 /// The release of an Ollama that came with the prefix's last runner.
 fn brought(ollama: &Ollama) -> Option<String> {
-    let last = Artifact::open(&kept::kept_runner(&ollama.prefix)?).ok()?.manifest;
+    let last = Artifact::open(&recorded_runner(ollama)?.1).ok()?.manifest;
     let is_same = last.files.get(PROGRAM)?.entry == Entry::read(&ollama.program()).ok()?;
     last.identity.version.filter(|_| is_same)
 }

@@ -73,7 +73,7 @@ fn under_xe_a_bar_must_hold_all_of_the_cards_memory() {
 }
 
 #[test]
-fn rarer_gpus_are_known_and_an_a_series_card_under_xe_is_doubted() {
+fn rarer_gpus_are_known_and_an_a_series_card_under_xe_gets_a_warning() {
     for (id, module, line) in [
         (0xd743, "xe", "Nova Lake [8086:d743], integrated"),
         (0x4905, "i915", "(DG1) [8086:4905], discrete"),

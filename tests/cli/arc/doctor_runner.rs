@@ -99,7 +99,7 @@ fn settings_that_hide_the_device_or_crash_the_runner_are_named() {
 }
 
 #[test]
-fn an_ollama_that_passes_the_runner_over_breaks_the_last_link() {
+fn an_ollama_that_skips_the_runner_breaks_the_last_link() {
     let machine = with_ollama();
     machine.shell(&format!("mv {PREFIX} full"));
     machine.unpack(&ollama::runner(), PREFIX);

@@ -74,8 +74,7 @@ fn the_drop_in_picks_the_discrete_gpu_and_systemd_accepts_it() {
     install(&machine, &runner, &["--systemd"]).succeeds();
     let text = machine.read(DROP_IN);
     let group = format!("SupplementaryGroups={}", machine.render_group);
-    for line in ["SELECTOR=level_zero:1", "PCI_ID_DEVICE_ORDER=1", "NEO_CACHE_PERSISTENT=1", &group]
-    {
+    for line in ["SELECTOR=level_zero:1", "PCI_ID_DEVICE_ORDER=1", &group] {
         assert!(text.contains(&format!("{line}\n")), "{text}");
     }
     let verify =
@@ -91,10 +90,10 @@ fn the_drop_in_picks_the_discrete_gpu_and_systemd_accepts_it() {
 }
 
 #[test]
-fn after_ollamas_installer_wipes_the_runner_doctor_says_so_and_install_mends_it() {
+fn after_ollamas_installer_wipes_the_runner_doctor_says_so_and_install_restores_it() {
     let machine = with_pinned_ollama(&[A770]).with_driver();
     machine.shell(&format!("cp -r {PREFIX}/lib/ollama fresh"));
-    install(&machine, &ollama::runner(), &[]).succeeds().says("NEO_CACHE_PERSISTENT=1");
+    install(&machine, &ollama::runner(), &[]).succeeds().says("ALLOCATION_LIMITS=1");
     machine.shell(&format!("rm -r {PREFIX}/lib/ollama; mv fresh {PREFIX}/lib/ollama"));
     breaks_at(&mut machine.on(&["doctor"]), "runner").says("an Ollama upgrade wipes it");
     install(&machine, &ollama::runner(), &[]).succeeds();

@@ -39,7 +39,7 @@ fn answers_on_sycl(machine: &Machine, run: &Run) {
 }
 
 #[test]
-fn setup_gives_an_answer_changes_nothing_the_second_time_and_mends_a_wiped_runner() {
+fn setup_gives_an_answer_changes_nothing_the_second_time_and_restores_a_wiped_runner() {
     let machine = Machine::with(&[]).with_ollama();
     ollama::runner();
     let first =
@@ -56,8 +56,8 @@ fn setup_gives_an_answer_changes_nothing_the_second_time_and_mends_a_wiped_runne
     machine.shell(&format!("rm -r {RUNNER}"));
     let wiped = breaks_at(machine.as_user(&["doctor"]).envs(cpu_device()), "runner");
     let remedy = wiped.stdout.split('`').nth(1).unwrap();
-    let mended = machine.typed(&format!("{remedy} --yes")).envs(cpu_device()).run().succeeds();
-    answers_on_sycl(&machine, &mended.says("the copy that the prefix has kept"));
+    let restored = machine.typed(&format!("{remedy} --yes")).envs(cpu_device()).run().succeeds();
+    answers_on_sycl(&machine, &restored.says("the copy that the prefix has kept"));
 
     // The kept copy shares this file, so it is damaged too.
     let file = format!("{RUNNER}/licenses/level-zero/LICENSE");

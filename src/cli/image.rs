@@ -1,0 +1,200 @@
+//! `bundle image`
+
+use std::fmt;
+use std::path::PathBuf;
+
+use oci_spec::distribution::Reference;
+use serde::Serialize;
+
+use crate::arc::image::{self, DriverPackage};
+use crate::artifact::Artifact;
+use crate::build::Builder;
+use crate::cli::Context;
+use crate::cli::caches::Trusted;
+use crate::cli::report::{Outcome, Report, file_error, size};
+use crate::cli::selection::Selection;
+use crate::image::{BaseSource, Draft, Image, Port, Start};
+use crate::recipe::Place;
+use crate::store::{Digest, require_replaceable};
+use crate::usage::Usage;
+
+const DEFAULT_OUTPUT: &str = "full";
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("recipe", |recipe| {
+        recipe.value_name("ARTIFACT").help("An artifact, or a recipe to build")
+    }),
+    mut_arg("output", |output| output.help("Choose among the recipe's outputs; with no --entrypoint, `full` by default"))
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+
+    #[command(flatten)]
+    caches: Trusted,
+
+    /// The archive to write
+    #[arg(short, long, value_name = "FILE", required_unless_present = "push")]
+    out: Option<PathBuf>,
+
+    /// Build on an OCI layout, an image archive, or `NAME@sha256:HASH` in a registry
+    #[arg(long, value_name = "IMAGE")]
+    base: Option<BaseSource>,
+
+    /// The GPU driver's packages, each a .deb file or `URL#sha256=HASH`, in place of Intel's pinned release. With none, it adds that release to an image that has --entrypoint
+    #[arg(long, value_name = "DEB", num_args = 0..)]
+    driver: Option<Vec<DriverPackage>>,
+
+    /// Send the image to a registry
+    #[arg(long, value_name = "NAME:TAG", value_parser = tagged)]
+    push: Option<Reference>,
+
+    /// What `docker load` calls the image; by default `localhost/NAME:latest`
+    #[arg(long, value_name = "NAME[:TAG]", value_parser = tagged)]
+    tag: Option<Reference>,
+
+    /// Make an image of any artifact, which runs this program of it
+    #[arg(long, value_name = "PATH")]
+    entrypoint: Option<String>,
+
+    /// Set a variable
+    #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
+    variables: Vec<(String, String)>,
+
+    /// Run as this user, not as root
+    #[arg(long, value_name = "USER[:GROUP]", value_parser = user)]
+    user: Option<String>,
+
+    /// Declare a port, as in 8080 or 53/udp
+    #[arg(long = "port", value_name = "PORT")]
+    ports: Vec<Port>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = (text.split_once('=').map(|(name, value)| (name.trim(), value)))
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn user(text: &str) -> Result<String, &'static str> {
+    let parts: Vec<&str> = text.split(':').map(str::trim).collect();
+    let is_valid = parts.len() <= 2 && !parts.contains(&"");
+    is_valid.then(|| parts.join(":")).ok_or("write USER or USER:GROUP, as in 1000:1000")
+}
+
+fn tagged(text: &str) -> Result<Reference, String> {
+    let name = text.trim().parse::<Reference>().map_err(|error| error.to_string())?;
+    name.digest().is_none().then_some(name).ok_or_else(|| "give a tag, not a digest".to_owned())
+}
+
+#[derive(Serialize)]
+struct Made {
+    digest: Digest,
+    /// What `docker load` calls it.
+    name: String,
+    path: Option<PathBuf>,
+    pushed: Option<String>,
+    layers: Vec<MadeLayer>,
+    unsupported_gpus: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+struct MadeLayer {
+    name: &'static str,
+    digest: Digest,
+    size: u64,
+}
+
+impl Arguments {
+    pub fn run(mut self, context: &Context) -> Outcome {
+        if self.push.is_some() && context.offline {
+            return Err(Usage::new("--push needs the network", "leave out --offline").into());
+        }
+        if let Some(path) = &self.out {
+            require_replaceable(path, Image::wrote)?;
+        }
+        let (store, caches) = (context.store()?, self.caches.open(context, None)?);
+        let builder = self.caches.builder(context, &store, &caches)?;
+        let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
+        let artifact = Artifact::open(&obtain(&mut self.selection, output, context, &builder)?)?;
+        let name = self.name(&artifact)?;
+        let start = Start { variables: self.variables, user: self.user, ports: self.ports };
+        let server = self.entrypoint.is_none().then(|| image::server(&artifact.manifest));
+        let server = server.transpose()?;
+        let mut draft = Draft::new(&builder.fetcher, &artifact, self.base.as_ref(), &start)?;
+        let needs_driver = server.is_some() || self.driver.is_some();
+        let program =
+            server.map_or_else(|| draft.program(&self.entrypoint.unwrap_or_default()), Ok)?;
+        let driver = || image::add_driver(&mut draft, &builder.fetcher, self.driver.as_deref());
+        let unsupported_gpus = needs_driver.then(driver).transpose()?.unwrap_or_default();
+        let image = draft.finish(&program)?;
+        let path = self.out.map(std::path::absolute).transpose().map_err(file_error)?;
+        if let Some(path) = &path {
+            image.write(path, &name).map_err(crate::system::Error::from)?;
+        }
+        if let Some(name) = &self.push {
+            image.push(name)?;
+        }
+        let layers = image.layers.iter().map(|layer| MadeLayer {
+            name: layer.name,
+            digest: layer.blob.digest,
+            size: layer.blob.size,
+        });
+        context.finish(&Made {
+            digest: image.digest(),
+            name: name.whole(),
+            path,
+            pushed: self.push.map(|name| format!("{name}@{}", image.digest())),
+            layers: layers.collect(),
+            unsupported_gpus,
+        })
+    }
+
+    fn name(&self, artifact: &Artifact) -> Result<Reference, Usage> {
+        let own = &artifact.manifest.identity.name;
+        let usual = match self.entrypoint {
+            Some(_) => format!("localhost/{}:latest", own.to_ascii_lowercase()),
+            None => image::NAME.to_owned(),
+        };
+        (self.tag.clone().or_else(|| usual.parse().ok())).ok_or_else(|| {
+            Usage::new(format!("an image cannot be named `{own}`"), "pass --tag NAME")
+        })
+    }
+}
+
+/// The artifact that was named, or else what the recipe gives.
+fn obtain(
+    selection: &mut Selection,
+    default_output: Option<&str>,
+    context: &Context,
+    builder: &Builder<'_>,
+) -> miette::Result<PathBuf> {
+    let named = PathBuf::from(&selection.recipe);
+    if Place::of_recipe(&selection.recipe).is_ok() || !named.exists() {
+        selection.output = selection.output.take().or(default_output.map(str::to_owned));
+        return Ok(builder.obtain(&selection.load(context)?.target()?, true)?.path);
+    }
+    if selection.query().is_bare() {
+        return Ok(named);
+    }
+    let message = format!(
+        "{} is built already, so --with, --output and --source do nothing",
+        named.display()
+    );
+    Err(Usage::new(message, "leave out either the artifact or those flags").into())
+}
+
+impl fmt::Display for Made {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for MadeLayer { name, digest, size: bytes } in &self.layers {
+            writeln!(f, "{name:12} {:>9}  {}", size(*bytes), digest.short())?;
+        }
+        writeln!(f, "{} {}", self.name, self.digest)?;
+        self.pushed.iter().try_for_each(|name| writeln!(f, "{name}"))?;
+        self.path.iter().try_for_each(|path| writeln!(f, "{}", path.display()))
+    }
+}
+
+impl Report for Made {}

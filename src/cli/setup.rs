@@ -1,0 +1,147 @@
+//! `bundle setup`
+
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
+
+use super::Context;
+use super::caches::Trusted;
+use super::place::{Device, Place};
+use super::report::{Exit, Outcome, Report, file_error, size};
+use super::selection::Selection;
+use crate::arc::host::UNIT;
+use crate::arc::setup::{Finished, From, Plan, PlannedRunner, Setup, Stage};
+use crate::build::Origin;
+use crate::system::Fault;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    place: Place,
+
+    /// Carry out the plan without asking
+    #[arg(long, short)]
+    yes: bool,
+
+    /// Only print the plan
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Install a systemd path unit that brings the runner back after each upgrade of Ollama
+    #[arg(long)]
+    follow: bool,
+
+    #[command(flatten)]
+    device: Device,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    #[command(flatten)]
+    caches: Trusted,
+
+    #[arg(long, hide = true)]
+    stage: Option<Stage>,
+}
+
+impl Arguments {
+    pub fn run(self, context: &Context) -> Outcome {
+        let setup = Setup {
+            system: self.place.root.system()?,
+            prefix: self.place.prefix,
+            choice: self.device.device,
+            query: self.selection.query(),
+            supplier: self.caches.supplier(context)?,
+            follow: self.follow,
+            caches: self.caches.addresses.cache,
+            trust: self.caches.trust,
+        };
+        if let Some(stage) = self.stage {
+            return setup.run_stage(stage).map(|()| Exit::Success);
+        }
+        context.finish(&setup.run(|plan| {
+            let mut out: Box<dyn Write> =
+                if context.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+            // A closed pipe is no reason to stop.
+            let _ = writeln!(out, "{plan}");
+            if !(self.dry_run || self.yes || plan.commands.is_empty()) {
+                ask()?;
+            }
+            Ok(!self.dry_run)
+        })?)
+    }
+}
+
+fn ask() -> miette::Result<()> {
+    if !io::stdin().is_terminal() {
+        let problem = "nothing was changed, since there is no terminal to ask on";
+        return Err(Fault::new(problem, "add --yes to carry out this plan").into());
+    }
+    let _ = write!(io::stderr(), "Go ahead? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).map_err(file_error)?;
+    if ["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str()) {
+        return Ok(());
+    }
+    Err(Fault::new("nothing was changed", "answer y to carry out the plan").into())
+}
+
+impl fmt::Display for Finished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(diagnosis) = &self.diagnosis else { return Ok(()) };
+        let heading = if diagnosis.healthy {
+            "Ready. Next:"
+        } else {
+            "The runner is installed, and Ollama cannot use a GPU yet. Fix the broken link, then:"
+        };
+        writeln!(f, "{}{diagnosis}\n{heading}", if self.changed { "\n" } else { "" })?;
+        self.next.iter().try_for_each(|command| writeln!(f, "  {command}"))
+    }
+}
+
+impl Report for Finished {
+    fn succeeded(&self) -> bool {
+        self.diagnosis.as_ref().is_none_or(|diagnosis| diagnosis.healthy)
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut part = |label: &str, lines: &[String]| {
+            let labels = [label].into_iter().chain(std::iter::repeat(""));
+            let mut rows = labels.zip(lines.iter().flat_map(|text| text.lines()));
+            rows.try_for_each(|(label, line)| {
+                writeln!(f, "{:10}{line}", console::style(label).bold())
+            })
+        };
+        let mut gpus: Vec<String> = self.gpus.iter().map(ToString::to_string).collect();
+        gpus.extend(gpus.is_empty().then(|| "no Intel GPU on the PCI bus".to_owned()));
+        part("GPU", &gpus)?;
+
+        let (prefix, PlannedRunner { release, brings_ollama, from, download }) =
+            (self.prefix.display(), &self.runner);
+        let ollama = match &self.ollama {
+            Some(found) if self.service => format!("{found} in {prefix}, run by {UNIT}"),
+            Some(found) => format!("{found} in {prefix}, with no service"),
+            None => format!("none yet; it will go in {prefix}"),
+        };
+        part("Ollama", &[ollama])?;
+        let from = match from {
+            From::Installed => "installed and intact".to_owned(),
+            From::Kept => "from the copy that the prefix has kept".to_owned(),
+            From::Unknown => "to look up, and to build unless a trusted cache has it".to_owned(),
+            From::Recipe(Origin::Store) => "from the store".to_owned(),
+            From::Recipe(Origin::Cache) => "from a trusted cache".to_owned(),
+            From::Recipe(Origin::Build) if *download == 0 => "to build".to_owned(),
+            From::Recipe(Origin::Build) => {
+                format!("to build, with {} to download", size(*download))
+            }
+        };
+        let relation = if *brings_ollama { "with" } else { "for" };
+        part("Runner", &[format!("{relation} Ollama {release}, {from}")])?;
+        part("Service", &self.drop_in)?;
+        let nothing = ["nothing to change".to_owned()];
+        part("Commands", if self.commands.is_empty() { &nothing } else { &self.commands })?;
+        let lack = |Fault { problem, remedy }: &Fault| format!("{problem}\n  fix: {remedy}");
+        part("For you", &self.lacks.iter().map(lack).collect::<Vec<_>>())
+    }
+}
