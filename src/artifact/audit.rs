@@ -44,14 +44,14 @@ pub struct Audit {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Finding {
     pub path: RelativePath,
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// The first path or name of that kind in the file.
     pub detail: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum FindingKind {
     OldPlace,
     Interpreter,
     Link,
@@ -87,26 +87,31 @@ impl Audit {
                 has_extension(named, &SOURCES) || !loaded.iter().any(|part| part.contains(&offset))
             });
             let is_old = |old: &String| std::path::Path::new(named).starts_with(old);
-            let kind =
-                if old_places.iter().any(is_old) { Kind::OldPlace } else { Kind::SystemPath };
+            let kind = if old_places.iter().any(is_old) {
+                FindingKind::OldPlace
+            } else {
+                FindingKind::SystemPath
+            };
             if !is_idle
                 && interpreter.as_deref() != Some(named)
-                && (kind == Kind::OldPlace || is_left_behind(named, layout))
+                && (kind == FindingKind::OldPlace || is_left_behind(named, layout))
             {
                 found.entry(kind).or_insert_with(|| named.to_owned());
             }
         })?;
 
         let is_hosts = |program: &String| HOSTS_PROGRAMS.iter().any(|bin| program.starts_with(bin));
-        found.extend(interpreter.filter(|it| !is_hosts(it)).map(|it| (Kind::Interpreter, it)));
+        found.extend(
+            interpreter.filter(|it| !is_hosts(it)).map(|it| (FindingKind::Interpreter, it)),
+        );
         if let Some(elf) = &elf {
             let mut needs =
                 Symbols::read(elf).into_iter().flat_map(|it| it.version_needs.into_values());
             let private = needs.find(|need| need.name == "GLIBC_PRIVATE");
-            found.extend(private.map(|need| (Kind::GlibcPrivate, need.library.to_owned())));
+            found.extend(private.map(|need| (FindingKind::GlibcPrivate, need.library.to_owned())));
             found.extend(
                 (is_edited && elf.has_appended_dynamic())
-                    .then(|| (Kind::MovedDynamic, "_DYNAMIC".to_owned())),
+                    .then(|| (FindingKind::MovedDynamic, "_DYNAMIC".to_owned())),
             );
         }
         let findings =
@@ -133,7 +138,7 @@ impl Audit {
             (true, _) => {}
             (false, true) => return Err(Error::NotRelocatable(files)),
             (false, false) => progress::warn(format_args!(
-                "{files} may not work after a move; --accept (`accept` in a recipe) passes over \
+                "{files} may not work after a move; --accept (`accept` in a recipe) ignores \
                  one, and --strict (`strict`) makes this an error"
             )),
         }
@@ -149,7 +154,7 @@ pub(super) fn dangling_links(tree: &Tree) -> impl Iterator<Item = Finding> {
             || ["/dev/", "/proc/", "/sys/"].iter().any(|kernel| target.starts_with(kernel));
         (!is_sound).then(|| Finding {
             path: path.clone(),
-            kind: Kind::Link,
+            kind: FindingKind::Link,
             detail: target.clone(),
         })
     })
@@ -189,21 +194,27 @@ impl fmt::Display for Finding {
         let Self { path, kind, detail } = self;
         let detail = detail.escape_debug();
         match kind {
-            Kind::OldPlace => write!(f, "{path} names {detail}, which does not move with it"),
-            Kind::Interpreter => write!(f, "{path} is run by {detail}, which other machines lack"),
-            Kind::Link => write!(f, "{path} is a link to {detail}, which is not in the artifact"),
-            Kind::SystemPath => {
+            FindingKind::OldPlace => {
+                write!(f, "{path} names {detail}, which does not move with it")
+            }
+            FindingKind::Interpreter => {
+                write!(f, "{path} is run by {detail}, which other machines lack")
+            }
+            FindingKind::Link => {
+                write!(f, "{path} is a link to {detail}, which is not in the artifact")
+            }
+            FindingKind::SystemPath => {
                 write!(f, "{path} looks for {detail} on the host, not in the artifact")
             }
-            Kind::GlibcPrivate => write!(
+            FindingKind::GlibcPrivate => write!(
                 f,
                 "{path} needs GLIBC_PRIVATE of {detail}, so it fits only the glibc that it came with"
             ),
-            Kind::MovedDynamic => write!(
+            FindingKind::MovedDynamic => write!(
                 f,
                 "{path} had no room for a run path, so its own {detail} is out of date; few programs read that"
             ),
-            Kind::UncheckedSymbols => write!(
+            FindingKind::UncheckedSymbols => write!(
                 f,
                 "{path} needs symbols that could not be checked, with no copy of {detail} here"
             ),

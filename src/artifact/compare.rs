@@ -22,11 +22,8 @@ impl Verdict {
     /// A folder counts only where it is empty, since its files already tell the rest.
     pub fn between(expected: &Tree, found: &Tree) -> Self {
         let only_in = |one: &Tree, other: &Tree| -> Vec<RelativePath> {
-            let absent = one
-                .entries
-                .keys()
-                .filter(|path| other.get(path).is_none() && one.below(path).next().is_none());
-            absent.cloned().collect()
+            let absent = one.entries.keys().filter(|path| other.get(path).is_none());
+            absent.filter(|path| one.below(path).next().is_none()).cloned().collect()
         };
         let changed = expected
             .entries
@@ -107,11 +104,7 @@ pub fn diff(old: &Artifact, new: &Artifact) -> Result<Difference, Error> {
         }
     });
     let versions = |manifest: &Manifest| {
-        manifest
-            .packages
-            .iter()
-            .map(|package| (package.name.clone(), package.version.clone()))
-            .collect()
+        manifest.packages.iter().map(|it| (it.name.clone(), it.version.clone())).collect()
     };
     Ok(Difference {
         properties: changes(properties(&old.manifest), properties(&new.manifest)),
@@ -148,11 +141,8 @@ fn properties(manifest: &Manifest) -> Values {
     ];
     let options =
         identity.options.iter().map(|(name, value)| (format!("option {name}"), value.clone()));
-    fixed
-        .into_iter()
-        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
-        .chain(options)
-        .collect()
+    let known = fixed.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    known.chain(options).collect()
 }
 
 fn sections_of(

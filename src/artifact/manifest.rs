@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::closure::{Edge, Floor, Soname};
-use crate::recipe::InputPath;
-use crate::recipe::Kind;
+use crate::recipe::{InputPath, Kind};
 use crate::store::{Budget, Digest, Entry, RelativePath, Tree};
 
 /// In the artifact's home: the manifest, the SBOM and the recipe.
@@ -30,7 +29,7 @@ pub struct Manifest {
     pub roots: BTreeSet<RelativePath>,
     pub edges: BTreeSet<Edge>,
     /// Everything but the manifest itself.
-    pub files: BTreeMap<RelativePath, Record>,
+    pub files: BTreeMap<RelativePath, FileRecord>,
 }
 
 /// What an artifact is. One made by `bundle pack` has no recipe, so only a name.
@@ -72,7 +71,7 @@ pub struct Package {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct FileRecord {
     #[serde(flatten)]
     pub entry: Entry,
     /// `INPUT:PATH`.
@@ -85,7 +84,7 @@ pub struct Record {
     pub edited: bool,
 }
 
-impl Record {
+impl FileRecord {
     pub fn taken_from(&self) -> Option<InputPath> {
         self.origin.as_ref()?.parse().ok()
     }

@@ -2,11 +2,11 @@
 
 mod audit;
 mod compare;
+mod limits;
 mod manifest;
 mod pack;
 mod pkg_config;
 mod read;
-mod room;
 mod sbom;
 mod scan;
 mod why;
@@ -56,9 +56,7 @@ pub enum Error {
     Reserved(RelativePath),
 
     #[error("{0} may not work after a move")]
-    #[diagnostic(help(
-        "mend each one that is named above, or pass over it with --accept (`accept` in a recipe)"
-    ))]
+    #[diagnostic(help("fix each one above, or ignore it with --accept (`accept` in a recipe)"))]
     NotRelocatable(String),
 
     #[error("the artifact has no file that matches `{0}`")]

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::limits::SizeLimits;
 use super::manifest::{Identity, METADATA_FOLDER};
-use super::room::Room;
 use super::{Audit, Error, Staged, Written};
 use crate::closure::{
     self, Floor, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
@@ -81,22 +81,14 @@ impl Prebuilt {
             plugins: self.plugins.clone(),
         };
         let search = |name: &Soname| -> Vec<Placed> {
-            let found = self
-                .search
-                .iter()
-                .map(|folder| folder.join(name.as_str()))
-                .filter(|file| file.is_file());
             // The origin names the folder by its number, since its path differs between machines.
-            found
-                .filter_map(|file| {
-                    placed(
-                        fs_err::canonicalize(&file).ok()?,
-                        format!("search-{}", self.position(&file)),
-                        name.inside(&RelativePath::root()),
-                    )
-                    .ok()
-                })
-                .collect()
+            let found = (1..).zip(&self.search).filter_map(|(number, folder)| {
+                let file = fs_err::canonicalize(folder.join(name.as_str())).ok();
+                let (input, path) =
+                    (format!("search-{number}"), name.inside(&RelativePath::root()));
+                placed(file.filter(|file| file.is_file())?, input, path).ok()
+            });
+            found.collect()
         };
         let scratch = Scratch::temporary()?;
         let edited = closure::collect(&mut layout, &rules, &search, scratch.path())?;
@@ -108,14 +100,11 @@ impl Prebuilt {
         Ok(Collected { identity, layout, rules, edited, twins, old_places, scratch })
     }
 
-    fn position(&self, file: &Path) -> usize {
-        self.search.iter().take_while(|folder| file.parent() != Some(folder)).count() + 1
-    }
-
     /// The metadata of an earlier packing is left out, since it is written afresh.
     fn list(&self, roots: &[PathBuf]) -> Result<(Layout, Twins), Error> {
         fs_err::read_dir(&self.root)?;
-        let (mut layout, mut twins, mut room) = (Layout::new(), Twins::new(), Room::default());
+        let (mut layout, mut twins, mut limits) =
+            (Layout::new(), Twins::new(), SizeLimits::default());
         let walk = walkdir::WalkDir::new(&self.root).min_depth(1).into_iter();
         for found in walk.filter_entry(|found| found.relative_path() != Path::new(METADATA_FOLDER))
         {
@@ -140,7 +129,7 @@ impl Prebuilt {
                     );
                 }
             };
-            room.take(&path, &node)?;
+            limits.count(&path, &node)?;
             layout.insert(path, node);
         }
         Ok((layout, twins))

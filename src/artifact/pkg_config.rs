@@ -11,16 +11,16 @@ use crate::store::Digest;
 const MAX_BYTES: u64 = 1 << 20;
 
 impl Staged<'_> {
-    pub(super) fn mend_pkg_config_files(&mut self) -> io::Result<()> {
+    pub(super) fn relocate_pkg_config_files(&mut self) -> io::Result<()> {
         for (path, node) in &mut self.layout {
             let Node::File(placed) = node else { continue };
             let Some(Origin { input, path: inside }) = &placed.origin else { continue };
             let place = Path::new(path.as_str());
             // The way up to the prefix holds only if the file lies in it as it did.
-            let is_mendable = !placed.vendor
+            let is_fixable = !placed.vendor
                 && place.extension().is_some_and(|extension| extension == "pc")
                 && place.ends_with(inside);
-            let Some(roots) = self.audit.old_roots.get(input).filter(|_| is_mendable) else {
+            let Some(roots) = self.audit.old_roots.get(input).filter(|_| is_fixable) else {
                 continue;
             };
             let mut bytes = Vec::new();
@@ -29,11 +29,10 @@ impl Staged<'_> {
             let Some(text) = text else { continue };
             let prefix =
                 format!("${{pcfiledir}}{}", "/..".repeat(inside.parent().components().count()));
-            let mended =
-                roots.iter().fold(text.clone(), |text, root| replace(&text, root, &prefix));
-            if mended != text {
-                placed.source = self.scratch.join(Digest::of(&mended).hex());
-                fs_err::write(&placed.source, mended)?;
+            let fixed = roots.iter().fold(text.clone(), |text, root| replace(&text, root, &prefix));
+            if fixed != text {
+                placed.source = self.scratch.join(Digest::of(&fixed).hex());
+                fs_err::write(&placed.source, fixed)?;
                 self.edited.insert(path.clone());
             }
         }
@@ -43,17 +42,17 @@ impl Staged<'_> {
 
 /// Replaces `root` where it starts a variable's value, or a folder of `-I`, `-L` or `-Wl,`.
 fn replace(text: &str, root: &str, prefix: &str) -> String {
-    let (mut mended, mut done) = (String::new(), 0);
+    let (mut fixed, mut done) = (String::new(), 0);
     for (start, _) in text.match_indices(root) {
         let end = start + root.len();
         let starts_path = ["=", ",", "-I", "-L"].iter().any(|lead| text[..start].ends_with(lead));
         let ends_name = text[end..].chars().next().is_none_or(|it| it == '/' || it.is_whitespace());
         if starts_path && ends_name {
-            mended.extend([&text[done..start], prefix]);
+            fixed.extend([&text[done..start], prefix]);
             done = end;
         }
     }
-    mended + &text[done..]
+    fixed + &text[done..]
 }
 
 #[cfg(test)]

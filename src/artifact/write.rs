@@ -9,11 +9,11 @@ use std::path::Path;
 use rayon::prelude::*;
 use zstd::stream::raw::CParameter;
 
-use super::audit::{Audit, Finding, Kind, dangling_links};
+use super::audit::{Audit, Finding, FindingKind, dangling_links};
+use super::limits::SizeLimits;
 use super::manifest::{
-    FORMAT, HostNeeds, Identity, MAX_BYTES, METADATA_FOLDER, Manifest, Package, Record,
+    FORMAT, FileRecord, HostNeeds, Identity, MAX_BYTES, METADATA_FOLDER, Manifest, Package,
 };
-use super::room::Room;
 use super::{Error, sbom};
 use crate::closure::{self, Layout, Node, Placed, Rules};
 use crate::lock::PLATFORM;
@@ -51,7 +51,7 @@ pub struct Written {
 
 /// What one reading of a file, folder or link gave.
 struct Surveyed {
-    record: Record,
+    record: FileRecord,
     holes: Vec<Range<u64>>,
     findings: Vec<Finding>,
 }
@@ -77,9 +77,9 @@ impl Staged<'_> {
 
     /// Proves and audits the tree, then writes it. The bytes do not depend on `workers`.
     pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Written, Error> {
-        self.mend_pkg_config_files()?;
-        let mut room = Room::default();
-        self.layout.iter().try_for_each(|(path, node)| room.take(path, node))?;
+        self.relocate_pkg_config_files()?;
+        let mut limits = SizeLimits::default();
+        self.layout.iter().try_for_each(|(path, node)| limits.count(path, node))?;
         // Hashed before the proof and again in the archive, so what ships is what was proved.
         let surveyed =
             self.layout.par_iter().map(|(path, node)| Ok((path, self.survey(path, node)?)));
@@ -120,12 +120,8 @@ impl Staged<'_> {
             at_run_time.insert(path.clone(), Entry::Directory);
         }
         findings.extend(dangling_links(&at_run_time));
-        let unchecked = proof.unchecked.into_iter();
-        findings.extend(unchecked.map(|(path, detail)| Finding {
-            path,
-            kind: Kind::UncheckedSymbols,
-            detail,
-        }));
+        let (unchecked, kind) = (proof.unchecked.into_iter(), FindingKind::UncheckedSymbols);
+        findings.extend(unchecked.map(|(path, detail)| Finding { path, kind, detail }));
         let findings = self.audit.conclude(findings, &at_run_time)?;
         drop(at_run_time);
         self.archive(&manifest, &holes, compressor(archive, workers)?)?.finish()?.flush()?;
@@ -190,7 +186,7 @@ impl Staged<'_> {
                 (Entry::File { digest, size, executable }, origin)
             }
         };
-        let record = Record { entry, origin, package: self.owners.get(path).cloned(), edited };
+        let record = FileRecord { entry, origin, package: self.owners.get(path).cloned(), edited };
         Ok(Surveyed { record, holes, findings })
     }
 }

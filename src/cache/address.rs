@@ -6,7 +6,7 @@ use std::{fmt, io};
 use oci_spec::distribution::Reference;
 use url::Url;
 
-use super::backend::{Backend, Unlisted};
+use super::backend::{Backend, DeniedReads};
 use super::registry::{Access, Registry};
 use super::{Error, folder, oci, s3, web};
 use crate::http::redact;
@@ -67,11 +67,11 @@ impl Address {
     }
 
     pub(super) fn connect(&self, access: Access) -> io::Result<Box<dyn Backend>> {
-        let unlisted = Unlisted::new(self.to_string());
+        let denied = DeniedReads::new(self.to_string());
         Ok(match self {
             Self::Folder(root) => Box::new(folder::Folder(root.clone())),
-            Self::Web(base) => Box::new(web::Web { base: base.clone(), unlisted }),
-            Self::S3 { bucket, prefix } => Box::new(s3::Bucket::new(bucket, prefix, unlisted)?),
+            Self::Web(base) => Box::new(web::Web { base: base.clone(), denied }),
+            Self::S3 { bucket, prefix } => Box::new(s3::Bucket::new(bucket, prefix, denied)?),
             Self::Oci(repository) => Box::new(oci::Repository(Registry::new(repository, access)?)),
         })
     }

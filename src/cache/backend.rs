@@ -57,12 +57,12 @@ pub fn blob_path(digest: Digest) -> String {
 }
 
 /// To a reader who may not list a bucket, S3 answers 403 for a key that is not there.
-pub struct Unlisted {
+pub struct DeniedReads {
     cache: String,
     warned: Once,
 }
 
-impl Unlisted {
+impl DeniedReads {
     pub fn new(cache: String) -> Self {
         Self { cache, warned: Once::new() }
     }
@@ -79,7 +79,7 @@ impl Unlisted {
     }
 }
 
-/// An error that `http` calls passing is worth another attempt. No error may hold a secret.
+/// An error that `http` calls retryable gets another attempt. No error may hold a secret.
 pub trait Backend: Send + Sync {
     fn read(&self, record: Record<'_>) -> io::Result<Option<Vec<u8>>>;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
+use super::Unusable;
 use crate::fetch::Pin;
 use crate::store::Digest;
 
@@ -17,7 +17,7 @@ pub struct Blob {
 
 /// Binds a key to the content that it gave. This is the text that is signed.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct CacheEntry {
     format: u32,
     key: Digest,
     /// The artifact itself, or a step's output as a `.tar.zst`.
@@ -29,16 +29,16 @@ pub struct Entry {
     pub restricted: bool,
 }
 
-impl Entry {
+impl CacheEntry {
     pub(super) fn new(key: Digest, blob: Blob, tree: Option<Digest>, restricted: bool) -> Self {
         Self { format: FORMAT, key, blob, tree, restricted }
     }
 
     /// Reads the text that was found under `key`.
-    pub(super) fn parse(text: &[u8], key: Digest) -> Result<Self, Fault> {
+    pub(super) fn parse(text: &[u8], key: Digest) -> Result<Self, Unusable> {
         check_format(text)?;
-        let entry: Self = serde_json::from_slice(text).map_err(|_| Fault::Malformed)?;
-        if entry.key == key { Ok(entry) } else { Err(Fault::Replayed(entry.key)) }
+        let entry: Self = serde_json::from_slice(text).map_err(|_| Unusable::Malformed)?;
+        if entry.key == key { Ok(entry) } else { Err(Unusable::Replayed(entry.key)) }
     }
 
     pub(super) fn render(&self) -> String {
@@ -62,13 +62,13 @@ pub fn describe_input(pin: &Pin) -> String {
     render(&Input { format: FORMAT, file: pin.file.as_str(), blob: pin.into() })
 }
 
-pub fn check_format(text: &[u8]) -> Result<(), Fault> {
+pub fn check_format(text: &[u8]) -> Result<(), Unusable> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
-    let Header { format } = serde_json::from_slice(text).map_err(|_| Fault::Malformed)?;
-    if format == FORMAT { Ok(()) } else { Err(Fault::Format(format)) }
+    let Header { format } = serde_json::from_slice(text).map_err(|_| Unusable::Malformed)?;
+    if format == FORMAT { Ok(()) } else { Err(Unusable::Format(format)) }
 }
 
 fn render(record: &impl Serialize) -> String {

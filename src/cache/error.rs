@@ -67,7 +67,7 @@ impl Error {
 
 /// Why one cache is of no use for one thing.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum Unusable {
     #[error("{0}")]
     Unreachable(#[from] io::Error),
 

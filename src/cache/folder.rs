@@ -42,7 +42,7 @@ impl Backend for Folder {
         Ok(self.file(&blob_path(blob))?.map(|file| Box::new(file) as _))
     }
 
-    /// Reading a folder is cheap, so a push also mends what has rotted there.
+    /// Reading a folder is cheap, so a push also replaces what is damaged there.
     fn has(&self, blob: Blob) -> io::Result<bool> {
         let found = self.file(&blob_path(blob.digest))?.map(Digest::of_reader).transpose()?;
         Ok(found == Some((blob.digest, blob.size)))

@@ -19,9 +19,9 @@ use std::sync::{Mutex, OnceLock};
 
 pub use address::Address;
 use backend::Backend;
-pub use entry::{Blob, Entry};
+pub use entry::{Blob, CacheEntry};
 pub use error::Error;
-use error::Fault;
+use error::Unusable;
 pub use keys::{SecretKey, TrustedKey, generate_keys};
 pub use push::{Content, Publisher, Pushed};
 use registry::Access;
@@ -77,11 +77,11 @@ impl Cache {
         Self { address, offline, backend, access, is_down, damaged }
     }
 
-    /// Repeats a request that failed in a way that may pass.
-    fn request<T, E: Into<Fault>>(
+    /// Repeats a request whose failure is retryable.
+    fn request<T, E: Into<Unusable>>(
         &self,
         mut attempt: impl FnMut(&dyn Backend) -> Result<T, E>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, Unusable> {
         let is_remote = !matches!(self.address, Address::Folder(_));
         if self.offline && is_remote {
             return Err(io::Error::other("--offline forbids reaching it").into());
@@ -92,9 +92,9 @@ impl Cache {
         let mut attempts = Attempts::new();
         loop {
             match attempt(backend.as_ref()).map_err(Into::into) {
-                Err(Fault::Unreachable(error)) => attempts.failed(&self.address, error)?,
-                Err(Fault::Interrupted(error)) => {
-                    attempts.failed(&self.address, error).map_err(Fault::Interrupted)?;
+                Err(Unusable::Unreachable(error)) => attempts.failed(&self.address, error)?,
+                Err(Unusable::Interrupted(error)) => {
+                    attempts.failed(&self.address, error).map_err(Unusable::Interrupted)?;
                 }
                 outcome => return outcome,
             }

@@ -6,18 +6,18 @@ use bytesize::ByteSize;
 
 use super::backend::Record;
 use super::entry::check_format;
-use super::{Blob, Cache, Caches, Entry, Fault, TrustedKey};
+use super::{Blob, Cache, CacheEntry, Caches, TrustedKey, Unusable};
 use crate::fetch::{Mirror, Pin};
 use crate::progress;
 use crate::store::{self, BUFFER_SIZE, Digest, RelativePath, Store, TreeWriter};
 use crate::threads::locked;
 
-/// The name of a blob that is only passing through a tree.
+/// The name of a blob in the temporary tree that receives it.
 const BLOB: &str = "blob";
 
 impl Caches {
     /// The first trusted entry for `key`. Its content is not fetched.
-    pub fn find(&self, what: &str, key: Digest) -> Result<Option<Entry>, store::Error> {
+    pub fn find(&self, what: &str, key: Digest) -> Result<Option<CacheEntry>, store::Error> {
         self.first(what, |cache| cache.entry(key, &self.trusted))
     }
 
@@ -48,7 +48,7 @@ impl Caches {
             if found == expected {
                 Ok(Some(writer))
             } else {
-                Err(Fault::Corrupt { expected, found })
+                Err(Unusable::Corrupt { expected, found })
             }
         })
     }
@@ -57,14 +57,14 @@ impl Caches {
     fn first<T>(
         &self,
         what: &str,
-        ask: impl Fn(&Cache) -> Result<Option<T>, Fault>,
+        ask: impl Fn(&Cache) -> Result<Option<T>, Unusable>,
     ) -> Result<Option<T>, store::Error> {
         for cache in self.members.iter().filter(|cache| cache.is_down.get().is_none()) {
             let warning = match ask(cache) {
                 Ok(Some(found)) => return Ok(Some(found)),
                 Ok(None) => continue,
-                Err(Fault::Store(error)) => return Err(error),
-                Err(fault @ (Fault::Unreachable(_) | Fault::Interrupted(_))) => {
+                Err(Unusable::Store(error)) => return Err(error),
+                Err(fault @ (Unusable::Unreachable(_) | Unusable::Interrupted(_))) => {
                     // Downloads run side by side, and another may have found this out first.
                     if cache.is_down.set(()).is_err() {
                         continue;
@@ -102,24 +102,28 @@ impl Mirror for Caches {
 }
 
 impl Cache {
-    fn entry(&self, key: Digest, trusted: &[TrustedKey]) -> Result<Option<Entry>, Fault> {
+    fn entry(&self, key: Digest, trusted: &[TrustedKey]) -> Result<Option<CacheEntry>, Unusable> {
         let Some(text) = self.request(|backend| backend.read(Record::Entry { key }))? else {
             return Ok(None);
         };
-        let entry = Entry::parse(&text, key)?;
+        let entry = CacheEntry::parse(&text, key)?;
         self.check_signature(&text, trusted)?;
         Ok(Some(entry))
     }
 
-    pub(super) fn check_signature(&self, text: &[u8], trusted: &[TrustedKey]) -> Result<(), Fault> {
-        let mut fault = Fault::Untrusted;
+    pub(super) fn check_signature(
+        &self,
+        text: &[u8],
+        trusted: &[TrustedKey],
+    ) -> Result<(), Unusable> {
+        let mut fault = Unusable::Untrusted;
         for key in trusted {
             let record = Record::Signature { text: Digest::of(text), signer: &key.id() };
             match self.request(|backend| backend.read(record))? {
                 Some(signature) if key.has_signed_file(Cursor::new(text), &signature) => {
                     return Ok(());
                 }
-                Some(_) => fault = Fault::BadSignature,
+                Some(_) => fault = Unusable::BadSignature,
                 None => {}
             }
         }
@@ -133,15 +137,15 @@ impl Cache {
         what: &str,
         blob: Blob,
         name: &RelativePath,
-    ) -> Result<TreeWriter, Fault> {
+    ) -> Result<TreeWriter, Unusable> {
         let received = self.request(|backend| {
-            let body = backend.open(blob.digest)?.ok_or(Fault::MissingContent)?;
+            let body = backend.open(blob.digest)?.ok_or(Unusable::MissingContent)?;
             let bar = progress::transfer(what, Some(blob.size));
             let mut writer = store.writer().map_err(store::Error::from)?;
             writer.write_file(name, false, |file| copy(bar.wrap_read(body), file, blob.size))?;
             match writer.folder().tree.get(name) {
                 Some(&store::Entry::File { digest: found, .. }) if found != blob.digest => {
-                    Err(Fault::Corrupt { expected: blob.digest, found })
+                    Err(Unusable::Corrupt { expected: blob.digest, found })
                 }
                 _ => Ok(writer),
             }
@@ -162,16 +166,16 @@ impl Cache {
 }
 
 /// Keeps the cache's faults apart from the disk's, and stops reading an endless answer.
-fn copy(body: impl Read, file: &mut impl Write, size: u64) -> Result<(), Fault> {
+fn copy(body: impl Read, file: &mut impl Write, size: u64) -> Result<(), Unusable> {
     let mut body = body.take(size.saturating_add(1));
     let mut buffer = vec![0; BUFFER_SIZE];
     loop {
         match body.read(&mut buffer) {
             Ok(0) if body.limit() == 1 => return Ok(()),
-            Ok(0) => return Err(Fault::WrongLength(size)),
+            Ok(0) => return Err(Unusable::WrongLength(size)),
             Ok(count) => file.write_all(&buffer[..count]).map_err(store::Error::from)?,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(Fault::Interrupted(error)),
+            Err(error) => return Err(Unusable::Interrupted(error)),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::backend::Record;
 use super::entry::describe_input;
-use super::{Access, Address, Blob, Cache, Caches, Entry, Error, Fault, SecretKey};
+use super::{Access, Address, Blob, Cache, CacheEntry, Caches, Error, SecretKey, Unusable};
 use crate::fetch::Pin;
 use crate::progress;
 use crate::store::{self, Area, Digest, IfPresent, Scratch, Store, Tree};
@@ -140,7 +140,7 @@ impl<'a> Publisher<'a> {
             if !cache.holds(blob).map_err(failed)? {
                 self.upload(cache, blob, &file).map_err(failed)?;
             }
-            let text = Entry::new(key, blob, tree, restricted).render();
+            let text = CacheEntry::new(key, blob, tree, restricted).render();
             let signature =
                 signer.sign(text.as_bytes(), &format!("bundle cache entry for {key}"))?;
             let beside = Record::Signature { text: Digest::of(&text), signer: &signer.public.id() };
@@ -168,7 +168,7 @@ impl<'a> Publisher<'a> {
         let failed = |fault| cache.cannot_push(what, fault);
         let record = Record::Entry { key };
         let text = cache.request(|backend| backend.read(record)).map_err(failed)?;
-        let entry = text.as_ref().and_then(|text| Some((text, Entry::parse(text, key).ok()?)));
+        let entry = text.as_ref().and_then(|text| Some((text, CacheEntry::parse(text, key).ok()?)));
         let Some((signed, theirs)) = entry.filter(|(_, theirs)| theirs.result() != ours.result())
         else {
             return Ok(text);
@@ -191,7 +191,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// Damage in this store must not spread, so the file is checked first.
-    fn upload(&self, cache: &Cache, blob: Blob, file: &Path) -> Result<(), Fault> {
+    fn upload(&self, cache: &Cache, blob: Blob, file: &Path) -> Result<(), Unusable> {
         if Digest::of_file(file).map_err(store::Error::from)? != (blob.digest, blob.size) {
             return Err(store::Error::Damaged(file.to_owned()).into());
         }
@@ -223,27 +223,27 @@ impl<'a> Publisher<'a> {
 }
 
 impl Cache {
-    fn holds(&self, blob: Blob) -> Result<bool, Fault> {
+    fn holds(&self, blob: Blob) -> Result<bool, Unusable> {
         let arrived_wrong = locked(&self.damaged).contains(&blob.digest);
         Ok(!arrived_wrong && self.request(|backend| backend.has(blob))?)
     }
 
-    fn is_signed(&self, text: &[u8], keys: &[super::TrustedKey]) -> Result<bool, Fault> {
+    fn is_signed(&self, text: &[u8], keys: &[super::TrustedKey]) -> Result<bool, Unusable> {
         match self.check_signature(text, keys) {
-            Err(Fault::Untrusted | Fault::BadSignature) => Ok(false),
+            Err(Unusable::Untrusted | Unusable::BadSignature) => Ok(false),
             checked => checked.map(|()| true),
         }
     }
 
     /// Whether a reader who trusts `signer` alone could use the entry.
-    fn is_complete(&self, text: &[u8], key: Digest, signer: &SecretKey) -> Result<bool, Fault> {
-        let Ok(entry) = Entry::parse(text, key) else { return Ok(false) };
+    fn is_complete(&self, text: &[u8], key: Digest, signer: &SecretKey) -> Result<bool, Unusable> {
+        let Ok(entry) = CacheEntry::parse(text, key) else { return Ok(false) };
         Ok(self.is_signed(text, std::slice::from_ref(&signer.public))? && self.holds(entry.blob)?)
     }
 
-    fn cannot_push(&self, what: &str, fault: Fault) -> Error {
+    fn cannot_push(&self, what: &str, fault: Unusable) -> Error {
         match fault {
-            Fault::Store(error) => error.into(),
+            Unusable::Store(error) => error.into(),
             fault => Error::Push {
                 what: what.to_owned(),
                 cache: self.address.to_string(),

@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use url::Url;
 
 use super::Blob;
-use super::backend::{Backend, Record, Unlisted, blob_path, read_record};
+use super::backend::{Backend, DeniedReads, Record, blob_path, read_record};
 use crate::fetch::address;
 use crate::http::{Request, Response};
 use crate::store::{Digest, IfPresent};
@@ -16,7 +16,7 @@ const LOGINS: &str = "a login goes in ~/.netrc or in the URL";
 
 pub struct Web {
     pub base: Url,
-    pub unlisted: Unlisted,
+    pub denied: DeniedReads,
 }
 
 impl Web {
@@ -26,7 +26,7 @@ impl Web {
         match response.status {
             StatusCode::OK => Ok(Some(response)),
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
-            StatusCode::FORBIDDEN => Ok(self.unlisted.missing(LOGINS)),
+            StatusCode::FORBIDDEN => Ok(self.denied.missing(LOGINS)),
             StatusCode::UNAUTHORIZED => {
                 Err(io::Error::new(ErrorKind::PermissionDenied, format!("{answer}; {LOGINS}")))
             }

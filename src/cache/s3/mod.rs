@@ -18,7 +18,7 @@ use object_store::{
 use transport::Transport;
 
 use super::Blob;
-use super::backend::{Backend, Record, Unlisted, blob_path, read_record};
+use super::backend::{Backend, DeniedReads, Record, blob_path, read_record};
 use crate::fetch::in_parallel;
 use crate::http::root_cause;
 use crate::store::{Digest, IfPresent};
@@ -31,11 +31,11 @@ const LOGINS: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_
 pub struct Bucket {
     client: AmazonS3,
     prefix: String,
-    unlisted: Unlisted,
+    denied: DeniedReads,
 }
 
 impl Bucket {
-    pub fn new(bucket: &str, prefix: &str, unlisted: Unlisted) -> io::Result<Self> {
+    pub fn new(bucket: &str, prefix: &str, denied: DeniedReads) -> io::Result<Self> {
         // Plain HTTP happens only if the user's endpoint says so. The transport does the retries.
         let mut builder = AmazonS3Builder::new()
             .with_client_options(ClientOptions::new().with_allow_http(true))
@@ -60,7 +60,7 @@ impl Bucket {
         let region = region.or_else(|| builder.get_config_value(&AmazonS3ConfigKey::DefaultRegion));
         let builder = builder.with_http_connector(Transport { region }).with_bucket_name(bucket);
         let client = builder.build().map_err(|error| io::Error::other(root_cause(&error)))?;
-        Ok(Self { client, prefix: prefix.to_owned(), unlisted })
+        Ok(Self { client, prefix: prefix.to_owned(), denied })
     }
 
     fn place(&self, path: &str) -> ObjectPath {
@@ -75,7 +75,7 @@ impl Bucket {
             }
             // A wrong or expired login has a code of its own.
             Err(error) if code_of(&error).as_deref() == Some("AccessDenied") => {
-                Ok(self.unlisted.missing(&format!("{LOGINS}; with s3:ListBucket it answers 404")))
+                Ok(self.denied.missing(&format!("{LOGINS}; with s3:ListBucket it answers 404")))
             }
             Err(error) => Some(explain(&error))
                 .filter(|error| error.kind() != ErrorKind::NotFound)

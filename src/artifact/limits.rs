@@ -10,14 +10,14 @@ const FILE_RECORD_BYTES: usize = 170;
 const OTHER_RECORD_BYTES: usize = 40;
 
 #[derive(Default)]
-pub struct Room {
+pub struct SizeLimits {
     tree: Budget,
     manifest_bytes: usize,
 }
 
-impl Room {
+impl SizeLimits {
     /// Refuses what no release could unpack or read.
-    pub fn take(&mut self, path: &RelativePath, node: &Node) -> Result<(), Error> {
+    pub fn count(&mut self, path: &RelativePath, node: &Node) -> Result<(), Error> {
         self.tree.add_entry(path)?;
         self.manifest_bytes += path.as_str().len();
         self.manifest_bytes += match node {
