@@ -8,6 +8,8 @@
   script:
     - |
       if [[ ! -f bundle-out/$BUNDLE_FILE ]]; then
+        # Only what has reached a protected branch or tag is signed. Those have a cache of their own.
+        [[ ${CI_COMMIT_REF_PROTECTED:-} == true ]] || unset BUNDLE_SIGN_KEY
         read -ra options <<<"$BUNDLE_OPTIONS"
         variant=("${options[@]/#/--with=}" "--output=$BUNDLE_OUTPUT")
         arguments=(--out=bundle-out ${BUNDLE_SIGN_KEY:+"--sign=$BUNDLE_SIGN_KEY"})

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::Team;
-use super::runner::{Context, Job, template};
+use super::expression::Context;
+use super::runner::{Job, gitlab_script, template};
 use super::servers::{Kind, PASSWORD, Server};
 use crate::harness::{BUNDLE, Run, Runs, Workspace, checkout, tools};
 
@@ -55,12 +56,6 @@ fn runner_path(team: &Team) -> String {
         linters().display(),
         std::env::var("PATH").unwrap()
     )
-}
-
-fn gitlab_script(job: &Value) -> String {
-    let lines: Vec<&str> =
-        job["script"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()).collect();
-    lines.join("\n")
 }
 
 #[test]
@@ -115,6 +110,8 @@ fn the_github_workflow_builds_each_variant_once_and_then_takes_it_from_a_cache()
     let workflow = template("github/workflows/bundle.yml");
     let mut settings: Context = [
         ("env.RECIPE", RECIPE.to_owned()),
+        ("github.ref", "refs/heads/main".to_owned()),
+        ("github.event.repository.default_branch", "main".to_owned()),
         ("runner.temp", team.path("runner temp").display().to_string()),
         ("vars.BUNDLE_REPOSITORY", repository),
         ("vars.BUNDLE_COMMIT", commit),
@@ -160,8 +157,8 @@ fn the_github_workflow_builds_each_variant_once_and_then_takes_it_from_a_cache()
     assert!(log.contains("Fetched step make") && !log.contains("Checking"), "{log}");
     assert_eq!(build(0, "third", &settings).1, "made-1-one-linux-64.tar.zst: OK\n");
 
-    // A pull request has no key, and here nothing in GitHub's cache.
-    settings.remove("secrets.BUNDLE_SIGN_KEY");
+    // A pull request is given no key, and here has nothing in GitHub's cache.
+    settings.insert("github.ref".to_owned(), "refs/pull/7/merge".to_owned());
     settings.remove("vars.BUNDLE_CHECK");
     team.shell("rm -r github-cache");
     let (_, log) = build(1, "fork", &settings);
@@ -180,6 +177,7 @@ fn the_gitlab_jobs_build_or_without_user_namespaces_take_from_the_cache() {
         ("BUNDLE_COMMIT", commit),
         ("BUNDLE_CACHE", registry.writable("gitlab")),
         ("CI_REGISTRY", registry.proxy.as_ref().unwrap().host.clone()),
+        ("CI_COMMIT_REF_PROTECTED", "true".to_owned()),
         ("CI_REGISTRY_USER", "ci".to_owned()),
         ("CI_REGISTRY_PASSWORD", PASSWORD.to_owned()),
         ("BUNDLE_TRUST", team.read("keys/bundle.pub")),

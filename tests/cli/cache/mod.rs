@@ -3,6 +3,8 @@
 mod ci;
 mod conformance;
 mod export;
+mod expression;
+mod guards;
 mod key;
 mod plan;
 pub mod proxy;

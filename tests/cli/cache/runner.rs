@@ -1,30 +1,20 @@
 //! Enough of GitHub's runner to run the templates' shell steps: expressions, outputs and caches.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::Team;
+use super::expression::{Context, expand, holds};
 use crate::harness::{Runs, checkout};
-
-/// What expressions evaluate to, by their text. Any other is empty, as a missing variable is.
-pub type Context = BTreeMap<String, String>;
 
 pub fn template(path: &str) -> Value {
     yaml_serde::from_str(&fs_err::read_to_string(checkout("templates").join(path)).unwrap())
         .unwrap()
 }
 
-fn expand(text: &Value, context: &Context) -> String {
-    let text = text.as_str().unwrap();
-    let mut parts = text.split("${{");
-    let start = parts.next().unwrap().to_owned();
-    parts.fold(start, |expanded, part| {
-        let (expression, rest) = part.split_once("}}").unwrap();
-        // The first choice, whose one condition is the default branch, which these runs are on.
-        let name = expression.split("||").next().unwrap().rsplit("&&").next().unwrap().trim();
-        expanded + context.get(name).map_or("", String::as_str) + rest
-    })
+pub fn gitlab_script(job: &Value) -> String {
+    let lines: Vec<&str> =
+        job["script"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()).collect();
+    lines.join("\n")
 }
 
 fn pairs<'a>(table: &'a Value, context: &'a Context) -> impl Iterator<Item = (&'a String, String)> {
@@ -44,8 +34,7 @@ impl Job<'_> {
         let mut to_save = Vec::new();
         for step in steps.as_array().unwrap() {
             let outputs = format!("steps.{}.outputs", step["id"].as_str().unwrap_or_default());
-            let unless = step["if"].as_str().map(|text| text.strip_suffix(" != 'true'").unwrap());
-            if unless.is_some_and(|name| context.get(name).is_some_and(|value| value == "true")) {
+            if !holds(&step["if"], context) {
                 continue;
             }
             let found: Vec<(String, String)> = match step["uses"].as_str() {
