@@ -1,5 +1,6 @@
 //! A folder and a store for each test, and the checks that tests make of a command.
 
+mod device;
 pub mod driver;
 mod isolation;
 pub mod ollama;

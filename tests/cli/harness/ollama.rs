@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub use super::device::cpu as cpu_device;
 use super::{Background, Runs, Workspace, free_port, tools};
 
 pub type Variables = BTreeMap<&'static str, String>;
@@ -46,37 +47,6 @@ pub fn weights(model: &str) -> PathBuf {
     let mut layers = manifest["layers"].as_array().unwrap().iter();
     let layer = layers.find(|layer| layer["mediaType"] == "application/vnd.ollama.image.model");
     folder.join("blobs").join(layer.unwrap()["digest"].as_str().unwrap().replace(':', "-"))
-}
-
-/// The variables that show a runner the SYCL CPU device. Its folder holds only what the device
-/// itself needs, so it cannot hide a library that the runner lacks.
-pub fn cpu_device() -> Variables {
-    let folder = tools::once("cpu-device", |folder| {
-        fs_err::create_dir_all(folder).unwrap();
-        let script = r#"cp "$1"/lib/{cl*,libocl_svml_*,libcommon_clang.so.*,libintelocl.so} \
-            "$2"/lib/{libtbb.so.12,libtbbmalloc.so.2} \
-            "$3"/lib/libmkl_{,vml_}{def,mc3,avx2,avx512}.so.2 ."#;
-        let trees =
-            ["opencl", "oneapi-runtime", "onemkl"].map(|name| tools::source("ollama-sycl", name));
-        Command::new("bash")
-            .args(["-c", script, "bash"])
-            .args(trees)
-            .current_dir(folder)
-            .run()
-            .succeeds();
-    });
-    let variables = [
-        ("LD_LIBRARY_PATH", folder.to_str().unwrap()),
-        ("OCL_ICD_FILENAMES", &format!("{}/libintelocl.so", folder.display())),
-        ("ONEAPI_DEVICE_SELECTOR", "opencl:cpu"),
-        ("SYCL_PROGRAM_COMPILE_OPTIONS", ""),
-        // Newer ggml-sycl reads the second.
-        ("GGML_SYCL_DISABLE_DNN", "1"),
-        ("GGML_SYCL_ENABLE_DNN", "0"),
-        ("GGML_SYCL_XMX_GATHER_SHAPES", "0"),
-        ("CL_CONFIG_CPU_FORCE_MAX_WORK_GROUP_SIZE", "1024"),
-    ];
-    variables.map(|(name, value)| (name, value.to_owned())).into()
 }
 
 /// `ollama serve` on loopback.
