@@ -54,7 +54,7 @@ impl Query {
     }
 
     /// Opens the store only to read the row of a release that the recipe does not list.
-    fn family(&self, access: &StoreAccess) -> miette::Result<Family> {
+    pub fn family(&self, access: &StoreAccess) -> miette::Result<Family> {
         let mut family = Family::open(Place::of_recipe(&self.recipe)?)?;
         while let Some(unread) = family.unread(&self.settings)? {
             let store = access.open()?;

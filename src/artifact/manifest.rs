@@ -6,7 +6,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use crate::closure::{Edge, Floor, Soname};
+use crate::closure::{AbiVersions, Edge, Soname};
 use crate::recipe::{InputPath, Kind};
 use crate::store::{Budget, Digest, Entry, RelativePath, Tree};
 
@@ -51,7 +51,7 @@ pub struct Identity {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostNeeds {
     #[serde(flatten)]
-    pub floor: Floor,
+    pub floor: AbiVersions,
     pub libraries: BTreeSet<Soname>,
     /// Files that must be there already where the artifact is unpacked.
     pub provided: BTreeSet<RelativePath>,

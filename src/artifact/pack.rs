@@ -9,7 +9,7 @@ use super::limits::SizeLimits;
 use super::manifest::{Identity, METADATA_FOLDER};
 use super::{Audit, Error, Staged, Written};
 use crate::closure::{
-    self, Floor, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
+    self, AbiVersions, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
 };
 use crate::recipe::Name;
 use crate::store::{self, RelativePath, Scratch, is_executable, link_text};
@@ -73,7 +73,7 @@ impl Prebuilt {
                     .filter(|name| !self.carry.contains(name))
                     .chain(self.host.clone())
                     .collect(),
-                ceiling: Floor::default(),
+                ceiling: AbiVersions::default(),
                 // A toolkit's stub stands in for a driver that this machine lacks.
                 reference: [closure::system_library_folders(), self.search.clone()].concat(),
             },

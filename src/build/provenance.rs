@@ -56,7 +56,7 @@ fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
     let mut dependencies: Vec<Value> = (target.carried.texts.iter())
         .map(|(path, text)| resource(&format!("recipe/{path}"), Digest::of(text)))
         .collect();
-    for source in sources.iter().filter(|source| source.source.path.is_some()) {
+    for source in sources.iter().filter(|source| source.source.path().is_some()) {
         let tree = source.recipe.local_tree(source.name)?.1.digest();
         let name = format!("recipe/sources/{}", source.name);
         dependencies.push(json!({ "name": name, "digest": { "bundleTree": tree.hex() } }));

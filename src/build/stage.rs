@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use super::Error;
 use super::sandbox::SYSROOT;
-use crate::closure::{Floor, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname};
+use crate::closure::{
+    AbiVersions, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
+};
 use crate::recipe::{InputPath, Name, Output, Recipe};
 use crate::store::{Entry, Folder, RelativePath};
 
@@ -178,7 +180,7 @@ impl Stage<'_> {
             library_path: library_path.clone(),
             host: HostPolicy {
                 libraries: host.libraries.clone(),
-                ceiling: Floor {
+                ceiling: AbiVersions {
                     glibc: host.glibc.clone(),
                     glibcxx: host.glibcxx.clone(),
                     cxxabi: host.cxxabi.clone(),

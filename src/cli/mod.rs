@@ -29,6 +29,7 @@ mod report;
 mod selection;
 mod setup;
 mod shell;
+mod show;
 mod store;
 mod verify;
 mod why;
@@ -64,6 +65,8 @@ enum Command {
 
     /// Copy a shipped recipe and its pins into this folder, to edit
     Init(init::Arguments),
+    /// Print a recipe, merged, for the chosen options
+    Show(show::Arguments),
     /// Pin the sources that have no pins yet
     Lock(lock::LockArguments),
     /// Pin sources afresh, and show what changed
@@ -126,6 +129,7 @@ impl Command {
             Self::Log(arguments) => arguments.run(context),
             Self::Shell(arguments) => arguments.run(context),
             Self::Init(arguments) => arguments.run(context),
+            Self::Show(arguments) => arguments.run(context),
             Self::Lock(arguments) => arguments.run(context),
             Self::Update(arguments) => arguments.run(context),
             Self::Fetch(arguments) => arguments.run(context),

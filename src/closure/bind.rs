@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::definers::{Definers, Member, Scope};
 use super::elf::{Import, Symbols};
-use super::host::Family;
+use super::host::Series;
+use super::library::Library;
 use super::plugins::{Open, Waiting, first_unloadable};
-use super::process::{Group, Process, Target};
+use super::process::{Group, Process, Provider};
 use super::references::{LIBC, References, open_references};
-use super::stage::{ObjectId, Stage, malformed};
+use super::stage::{ObjectId, Staged, malformed};
 use super::{Error, Rules, Soname};
 use crate::store::RelativePath;
 
 const SYMBOLS_SHOWN: usize = 8;
 
 pub struct Binder<'a> {
-    stage: &'a Stage,
+    stage: &'a Staged,
     rules: &'a Rules,
     references: &'a References,
     /// The stage's objects under their own numbers, then the reference copies.
@@ -23,14 +24,14 @@ pub struct Binder<'a> {
     reference_members: HashMap<&'a str, usize>,
     definers: Definers<'a>,
     /// What an object's own needed libraries leave open. Most processes give it the same ones.
-    open_imports: HashMap<(ObjectId, Vec<&'a Target>), Vec<Import<'a>>>,
+    open_imports: HashMap<(ObjectId, Vec<&'a Provider>), Vec<Import<'a>>>,
     unchecked: BTreeMap<RelativePath, String>,
 }
 
 impl Binder<'_> {
     /// Returns the files whose symbols were taken on trust, with the libraries that are absent.
     pub fn check(
-        stage: &Stage,
+        stage: &Staged,
         processes: &[Process],
         rules: &Rules,
         host_libraries: &BTreeSet<Soname>,
@@ -74,10 +75,11 @@ impl Binder<'_> {
 }
 
 impl<'a> Binder<'a> {
-    fn new(stage: &'a Stage, rules: &'a Rules, references: &'a References) -> Result<Self, Error> {
+    fn new(stage: &'a Staged, rules: &'a Rules, references: &'a References) -> Result<Self, Error> {
         let tree = stage.objects.iter().map(|it| (it.to_string(), &it.elf, !it.provided));
         let copies = references.values();
-        let copies = copies.map(|(path, elf)| (format!("`{}`", path.display()), elf, false));
+        let copies =
+            copies.map(|Library { path, elf }| (format!("`{}`", path.display()), elf, false));
         let mut members = Vec::new();
         for (label, elf, is_shipped) in tree.chain(copies) {
             let symbols = Symbols::read(elf).map_err(|damage| malformed(&label, damage))?;
@@ -115,7 +117,7 @@ impl<'a> Binder<'a> {
     ) -> Result<Vec<Open<'a>>, Error> {
         let mut unbound = Vec::new();
         for file in group.members.clone() {
-            let Target::Tree(id) = process.loaded[file].target else { continue };
+            let Provider::Tree(id) = process.loaded[file].target else { continue };
             let needs = process.loaded[file].needs();
             let key = (id, needs.map(|(_, answer)| &process.loaded[answer].target).collect());
             if !self.open_imports.contains_key(&key) {
@@ -173,7 +175,7 @@ impl<'a> Binder<'a> {
         if is_plugin {
             remedy += "\nif it is a plug-in of a program outside the tree, name that with \
                        --host-program; if plug-ins use each other's symbols, pass --global-plugins; \
-                       if it is never opened, pass over it with --accept";
+                       if it is never opened, ignore it with --accept";
         }
         Err(Error::Unbound {
             file: self.members[id].label.clone(),
@@ -201,9 +203,9 @@ impl<'a> Binder<'a> {
                 continue;
             }
             // The ceiling has been checked, and speaks for hosts newer than the reference copy.
-            let has_ceiling = matches!(target, Target::Host(_))
-                && Family::release(need.name)
-                    .is_some_and(|(family, _)| self.rules.host.ceiling.of(family).is_some());
+            let has_ceiling = matches!(target, Provider::Host(_))
+                && Series::release(need.name)
+                    .is_some_and(|(series, _)| self.rules.host.ceiling.of(series).is_some());
             match library {
                 Some(_) if need.weak => {}
                 Some(library) if !has_ceiling => {
@@ -213,7 +215,7 @@ impl<'a> Binder<'a> {
                         library: library.label.clone(),
                         chain: process.chain(file),
                         remedy: match target {
-                            Target::Host(name) if self.rules.host.libraries.contains(name) => {
+                            Provider::Host(name) if self.rules.host.libraries.contains(name) => {
                                 format!(
                                     "ship a newer {name}: take it out of `host.libraries` and --host, or \
                                  for one that is the host's by default pass --carry {name}"
@@ -241,10 +243,10 @@ impl<'a> Binder<'a> {
         self.definers.of(import).iter().any(|member| *member != importer && scope.contains(member))
     }
 
-    fn member(&self, target: &Target) -> Option<usize> {
+    fn member(&self, target: &Provider) -> Option<usize> {
         match target {
-            Target::Tree(id) => Some(*id),
-            Target::Host(name) => self.reference_members.get(name.as_str()).copied(),
+            Provider::Tree(id) => Some(*id),
+            Provider::Host(name) => self.reference_members.get(name.as_str()).copied(),
         }
     }
 
@@ -256,8 +258,8 @@ impl<'a> Binder<'a> {
         while let Some(file) = files.pop() {
             match &process.loaded[file].target {
                 _ if !seen.insert(file) => continue,
-                Target::Tree(id) => scope.extend([*id]),
-                Target::Host(name) => of_host.push(name.as_str()),
+                Provider::Tree(id) => scope.extend([*id]),
+                Provider::Host(name) => of_host.push(name.as_str()),
             }
             files.extend(process.loaded[file].needs().map(|(_, answer)| answer));
         }
@@ -268,7 +270,7 @@ impl<'a> Binder<'a> {
     fn with_host<'n>(&'n self, mut scope: Scope, mut of_host: Vec<&'n str>) -> Scope {
         while let Some(name) = of_host.pop() {
             if self.reference_members.get(name).is_some_and(|member| scope.insert(*member)) {
-                of_host.extend(self.references[name].1.linkage.needed.iter().map(String::as_str));
+                of_host.extend(self.references[name].needed().iter().map(String::as_str));
             }
         }
         scope

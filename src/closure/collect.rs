@@ -6,8 +6,8 @@ use std::path::Path;
 use super::conflict::{check_sonames, identical};
 use super::elf::{Elf, Unusable};
 use super::relocate::{check_relocatable, reach, without_fixed_paths, write_edited};
-use super::search::Request;
-use super::stage::{ObjectId, Stage, malformed};
+use super::search::Lookup;
+use super::stage::{ObjectId, Staged, malformed};
 use super::walk::walk;
 use super::{Error, Layout, Node, Placed, Rules, Soname};
 use crate::store::{Digest, RelativePath};
@@ -24,14 +24,15 @@ pub fn collect(
     search: &dyn Fn(&Soname) -> Vec<Placed>,
     scratch: &Path,
 ) -> Result<BTreeSet<RelativePath>, Error> {
-    let mut stage = Stage::new(layout, &rules.provided)?;
+    let mut stage = Staged::new(layout, &rules.provided)?;
     for id in 0..stage.objects.len() {
         drop_fixed_paths(&mut stage, id);
     }
     let mut collector = Collector { layout, search, nameless: HashMap::new(), changed: false };
     // A change can alter what an earlier root finds, so only a pass without one has the last word.
     loop {
-        let outcome = walk(&mut stage, rules, &mut |stage, request| collector.mend(stage, request));
+        let outcome =
+            walk(&mut stage, rules, &mut |stage, request| collector.supply(stage, request));
         if !std::mem::take(&mut collector.changed) {
             stage.shipped().try_for_each(|(_, object)| check_relocatable(object))?;
             outcome?;
@@ -50,7 +51,7 @@ pub fn collect(
     Ok(edited)
 }
 
-fn drop_fixed_paths(stage: &mut Stage, id: ObjectId) {
+fn drop_fixed_paths(stage: &mut Staged, id: ObjectId) {
     if stage.objects[id].is_editable() {
         stage.objects[id].linkage = without_fixed_paths(&stage.objects[id], stage);
     }
@@ -65,7 +66,7 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    fn mend(&mut self, stage: &mut Stage, request: &Request) -> Result<RelativePath, Error> {
+    fn supply(&mut self, stage: &mut Staged, request: &Lookup) -> Result<RelativePath, Error> {
         let name = request.name.parse().map_err(|_| request.not_in_tree(stage))?;
         let library = match already_placed(stage, &name)? {
             Some(path) => path,
@@ -81,8 +82,8 @@ impl Collector<'_> {
     /// Gives the tree a library of this name: a link if it has the file, and otherwise the file.
     fn place(
         &mut self,
-        stage: &mut Stage,
-        request: &Request,
+        stage: &mut Staged,
+        request: &Lookup,
         name: &Soname,
     ) -> Result<RelativePath, Error> {
         let has_soname = stage.with_soname(name.as_str());
@@ -110,7 +111,7 @@ impl Collector<'_> {
     /// The link lies beside its file, so that `$ORIGIN` is the same by either name.
     fn link(
         &mut self,
-        stage: &mut Stage,
+        stage: &mut Staged,
         name: &Soname,
         id: ObjectId,
     ) -> Result<RelativePath, Error> {
@@ -120,7 +121,7 @@ impl Collector<'_> {
 
     fn add(
         &mut self,
-        stage: &mut Stage,
+        stage: &mut Staged,
         path: RelativePath,
         node: Node,
     ) -> Result<RelativePath, Error> {
@@ -134,9 +135,9 @@ impl Collector<'_> {
     }
 
     /// The one library that the search offers under this name, however many copies it has.
-    fn choose(&self, request: &Request, name: &Soname) -> Result<(Placed, Elf), Error> {
+    fn choose(&self, request: &Lookup, name: &Soname) -> Result<(Placed, Elf), Error> {
         let mut chosen: Option<(Placed, Elf)> = None;
-        let mut passed_over = Vec::new();
+        let mut skipped = Vec::new();
         for placed in (self.search)(name) {
             let file = format!("`{placed}`");
             let reason = match (Elf::open(&placed.source)?, &chosen) {
@@ -150,7 +151,7 @@ impl Collector<'_> {
                 }
                 (_, Some(_)) => continue,
                 (Err(foreign @ Unusable::Foreign), None) => {
-                    passed_over.push(format!("{file} was passed over: {foreign}\n"));
+                    skipped.push(format!("{file} was skipped: {foreign}\n"));
                     continue;
                 }
                 (Err(Unusable::Damaged(damage)), None) => return Err(malformed(file, damage)),
@@ -162,7 +163,7 @@ impl Collector<'_> {
         chosen.ok_or_else(|| Error::Missing {
             name: name.to_string(),
             chain: request.chain(),
-            remedy: passed_over.concat()
+            remedy: skipped.concat()
                 + "add its folder to `search` (--search), or, if every host has it, \
                    list it in `host.libraries` (--host)",
         })
@@ -170,7 +171,7 @@ impl Collector<'_> {
 }
 
 /// A library of this name that the tree has, but off the asker's search path.
-fn already_placed(stage: &Stage, name: &Soname) -> Result<Option<RelativePath>, Error> {
+fn already_placed(stage: &Staged, name: &Soname) -> Result<Option<RelativePath>, Error> {
     let mut candidates: Vec<_> = stage.libraries_named(name.as_str()).collect();
     // A link from another folder would give the library another `$ORIGIN`.
     candidates.sort_by_key(|(path, id)| path.parent() != stage.objects[*id].path.parent());

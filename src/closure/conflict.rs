@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::elf::Elf;
 use super::process::Process;
-use super::stage::{Object, Stage};
+use super::stage::{Object, Staged};
 use super::{Error, Rules, Soname};
 
 pub fn identical(first: &Elf, second: &Elf) -> bool {
@@ -19,7 +19,7 @@ pub fn same_build(first: &Elf, second: &Elf) -> bool {
 /// The loader takes whichever file of a soname it meets first, for every later user too.
 /// Plug-ins that are opened by their paths, and that nothing asks for by name, may share one.
 pub fn check_sonames(
-    stage: &Stage,
+    stage: &Staged,
     rules: &Rules,
     same: fn(&Elf, &Elf) -> bool,
 ) -> Result<(), Error> {
@@ -43,7 +43,7 @@ pub fn check_sonames(
 }
 
 /// `libx.so.7` and `libx.so.8` may share a process only if symbol versions keep them apart.
-pub fn check_releases(stage: &Stage, process: &Process) -> Result<(), Error> {
+pub fn check_releases(stage: &Staged, process: &Process) -> Result<(), Error> {
     let mut releases: HashMap<&str, Vec<(usize, &Object)>> = HashMap::new();
     for (index, loaded) in process.loaded.iter().enumerate() {
         let Some(object) = loaded.object(stage) else { continue };

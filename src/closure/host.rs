@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::elf::{Elf, NATIVE};
-use super::{Error, Soname, Version};
+use super::elf::LOADER;
+use super::{Library, Soname, Version};
 
 /// The libraries that come with every glibc, beside its loader.
 const GLIBC: [&str; 11] = [
@@ -24,14 +24,13 @@ const GLIBC: [&str; 11] = [
 ];
 
 pub fn glibc_libraries() -> impl Iterator<Item = Soname> {
-    GLIBC.into_iter().chain([NATIVE.loader()]).filter_map(|name| name.parse().ok())
+    GLIBC.into_iter().chain([LOADER]).filter_map(|name| name.parse().ok())
 }
 
 /// Where distributions keep 64-bit libraries below their root, whatever `ld.so.conf` says.
 pub fn library_folders() -> impl Iterator<Item = String> {
-    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-    let folders = [multiarch, "lib64".to_owned(), "lib".to_owned()];
-    folders.into_iter().flat_map(|folder| [format!("usr/{folder}"), folder])
+    let folders = ["lib/x86_64-linux-gnu", "lib64", "lib"];
+    folders.into_iter().flat_map(|folder| [format!("usr/{folder}"), folder.to_owned()])
 }
 
 /// Those that this machine has.
@@ -47,31 +46,25 @@ pub fn system_library_folders() -> Vec<PathBuf> {
 pub struct HostPolicy {
     /// Beside glibc's own, which are implied.
     pub libraries: BTreeSet<Soname>,
-    pub ceiling: Floor,
+    pub ceiling: AbiVersions,
     /// Folders with copies of the host's libraries, read for their symbols and never shipped.
     pub reference: Vec<PathBuf>,
 }
 
 impl HostPolicy {
     pub(super) fn provides(&self, name: &str) -> bool {
-        GLIBC.contains(&name) || name == NATIVE.loader() || self.libraries.contains(name)
+        GLIBC.contains(&name) || name == LOADER || self.libraries.contains(name)
     }
 
     /// The first reference copy of `name` that the loader could use.
-    pub(super) fn reference_copy(&self, name: &str) -> Result<Option<(PathBuf, Elf)>, Error> {
-        let paths = self.reference.iter().map(|folder| folder.join(name));
-        for path in paths.filter(|path| path.is_file()) {
-            if let Ok(elf) = Elf::open(&path)? {
-                return Ok(Some((path, elf)));
-            }
-        }
-        Ok(None)
+    pub(super) fn reference_copy(&self, name: &str) -> Option<Library> {
+        Library::first_in(&self.reference, name)
     }
 }
 
-/// The newest symbol versions asked of the host's C and C++ libraries.
+/// A symbol version for each series of the host's C and C++ libraries.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Floor {
+pub struct AbiVersions {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub glibc: Option<Version>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -80,20 +73,20 @@ pub struct Floor {
     pub cxxabi: Option<Version>,
 }
 
-impl Floor {
-    pub(super) fn of(&self, family: Family) -> Option<&Version> {
-        match family {
-            Family::Glibc => self.glibc.as_ref(),
-            Family::Glibcxx => self.glibcxx.as_ref(),
-            Family::Cxxabi => self.cxxabi.as_ref(),
+impl AbiVersions {
+    pub(super) fn of(&self, series: Series) -> Option<&Version> {
+        match series {
+            Series::Glibc => self.glibc.as_ref(),
+            Series::Glibcxx => self.glibcxx.as_ref(),
+            Series::Cxxabi => self.cxxabi.as_ref(),
         }
     }
 
-    pub(super) fn raise(&mut self, family: Family, version: Version) {
-        let floor = match family {
-            Family::Glibc => &mut self.glibc,
-            Family::Glibcxx => &mut self.glibcxx,
-            Family::Cxxabi => &mut self.cxxabi,
+    pub(super) fn raise(&mut self, series: Series, version: Version) {
+        let floor = match series {
+            Series::Glibc => &mut self.glibc,
+            Series::Glibcxx => &mut self.glibcxx,
+            Series::Cxxabi => &mut self.cxxabi,
         };
         *floor = floor.take().max(Some(version));
     }
@@ -101,16 +94,16 @@ impl Floor {
 
 /// A series of symbol versions in which each release keeps all earlier ones.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Family {
+pub(super) enum Series {
     Glibc,
     Glibcxx,
     Cxxabi,
 }
 
-impl Family {
+impl Series {
     /// The release that a symbol version such as `GLIBC_2.28` stands for.
     pub fn release(symbol_version: &str) -> Option<(Self, Version)> {
-        let (family, number) = match symbol_version.split_once('_')? {
+        let (series, number) = match symbol_version.split_once('_')? {
             // Marks packed relocations, which older loaders cannot apply.
             ("GLIBC", "ABI_DT_RELR") => (Self::Glibc, "2.36"),
             ("GLIBC", number) => (Self::Glibc, number),
@@ -118,7 +111,7 @@ impl Family {
             ("CXXABI", number) => (Self::Cxxabi, number),
             _ => return None,
         };
-        Some((family, number.parse().ok()?))
+        Some((series, number.parse().ok()?))
     }
 
     /// Its key in a recipe's `host` table.

@@ -1,18 +1,18 @@
 //! What glibc's loader does for one root: breadth first, and each library once.
 
 use super::process::{Group, Process};
-use super::search::Request;
-use super::stage::{ObjectId, Stage};
+use super::search::Lookup;
+use super::stage::{ObjectId, Staged};
 use super::{EdgeKind, Error, Rules, Soname};
 use crate::store::RelativePath;
 
 /// Called when the search fails. It may change the stage, and gives the path to load.
-pub type Mend<'a> = dyn FnMut(&mut Stage, &Request) -> Result<RelativePath, Error> + 'a;
+pub type OnMissing<'a> = dyn FnMut(&mut Staged, &Lookup) -> Result<RelativePath, Error> + 'a;
 
 pub struct Loader<'a> {
-    pub stage: &'a mut Stage,
+    pub stage: &'a mut Staged,
     pub rules: &'a Rules,
-    pub mend: &'a mut Mend<'a>,
+    pub on_missing: &'a mut OnMissing<'a>,
 }
 
 impl Loader<'_> {
@@ -66,11 +66,11 @@ impl Loader<'_> {
         let answer = if let Some(&known) = process.by_name.get(name) {
             known
         } else {
-            let request = Request { process, asker, name, kind, rules: self.rules };
+            let request = Lookup { process, asker, name, kind, rules: self.rules };
             let (target, opened) = if let Some(found) = request.search(self.stage)? {
                 found
             } else {
-                let path = (self.mend)(self.stage, &request)?;
+                let path = (self.on_missing)(self.stage, &request)?;
                 let found = request.open(self.stage, &path.parent(), path.file_name())?;
                 process.read_rpath(asker, self.stage);
                 found.ok_or(Error::Occupied(path))?

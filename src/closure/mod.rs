@@ -8,6 +8,7 @@ mod definers;
 mod elf;
 mod error;
 mod host;
+mod library;
 mod loader;
 mod name;
 mod plugins;
@@ -29,9 +30,10 @@ use globset::GlobMatcher;
 use serde::{Deserialize, Serialize};
 
 pub use collect::collect;
-pub use elf::{Elf, Import, Symbols};
+pub use elf::{Elf, Symbols};
 pub use error::Error;
-pub use host::{Floor, HostPolicy, glibc_libraries, library_folders, system_library_folders};
+pub use host::{AbiVersions, HostPolicy, glibc_libraries, library_folders, system_library_folders};
+pub use library::{Library, Search};
 pub use name::{Soname, Version};
 pub use proof::{prove, resolve};
 
@@ -119,7 +121,7 @@ pub struct Proof {
     pub edges: BTreeSet<Edge>,
     /// What the tree's files ask of the host, glibc's libraries included.
     pub host_libraries: BTreeSet<Soname>,
-    pub floor: Floor,
+    pub floor: AbiVersions,
     /// The files whose symbols were taken on trust, and the absent libraries that they need.
     pub unchecked: BTreeMap<RelativePath, String>,
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::stage::{Object, ObjectId, Stage, from_origin};
+use super::stage::{Object, ObjectId, Staged, from_origin};
 use super::{EdgeKind, Soname};
 use crate::store::RelativePath;
 
@@ -11,14 +11,14 @@ use crate::store::RelativePath;
 pub type SearchFolder = (RelativePath, String);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Target {
+pub enum Provider {
     Tree(ObjectId),
     Host(Soname),
 }
 
 /// One file in a process. Other fields refer to it by its index in [`Process::loaded`].
 pub struct Loaded {
-    pub target: Target,
+    pub target: Provider,
     /// The path that it was opened by, whose folder is its `$ORIGIN` even if the file is a link.
     pub opened: RelativePath,
     /// Who asked for it first, and how.
@@ -30,10 +30,10 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn object<'a>(&self, stage: &'a Stage) -> Option<&'a Object> {
+    pub fn object<'a>(&self, stage: &'a Staged) -> Option<&'a Object> {
         match self.target {
-            Target::Tree(id) => Some(&stage.objects[id]),
-            Target::Host(_) => None,
+            Provider::Tree(id) => Some(&stage.objects[id]),
+            Provider::Host(_) => None,
         }
     }
 
@@ -56,23 +56,23 @@ pub struct Process {
     pub groups: Vec<Group>,
     /// The answer to each name that was asked for, or that a loaded file calls itself.
     pub by_name: HashMap<String, usize>,
-    by_target: HashMap<Target, usize>,
+    by_target: HashMap<Provider, usize>,
 }
 
 impl Process {
     /// With the root alone, and nothing that it needs.
-    pub fn new(root: ObjectId, stage: &Stage) -> Self {
+    pub fn new(root: ObjectId, stage: &Staged) -> Self {
         let (loaded, groups, by_name, by_target) = Default::default();
         let mut process = Self { root, loaded, groups, by_name, by_target };
-        process.admit(stage, Target::Tree(root), stage.objects[root].path.clone(), None);
+        process.admit(stage, Provider::Tree(root), stage.objects[root].path.clone(), None);
         process
     }
 
     /// A file that is already there under another name is not loaded again.
     pub fn admit(
         &mut self,
-        stage: &Stage,
-        target: Target,
+        stage: &Staged,
+        target: Provider,
         opened: RelativePath,
         parent: Option<(usize, EdgeKind)>,
     ) -> usize {
@@ -89,7 +89,7 @@ impl Process {
 
     /// Whose `DT_RPATH` a file inherits. The loader forgets who called `dlopen` once the file is
     /// found, so what arrives that way inherits from the program alone.
-    pub fn inherits_from(&self, file: usize, stage: &Stage) -> Option<usize> {
+    pub fn inherits_from(&self, file: usize, stage: &Staged) -> Option<usize> {
         match self.loaded[file].parent? {
             (parent, EdgeKind::Needed) => Some(parent),
             (_, EdgeKind::Dlopen) => stage.objects[self.root].elf.is_program().then_some(0),
@@ -97,7 +97,7 @@ impl Process {
     }
 
     /// Works out a file's [`Loaded::rpath`] from the stage as it is now.
-    pub fn read_rpath(&mut self, file: usize, stage: &Stage) {
+    pub fn read_rpath(&mut self, file: usize, stage: &Staged) {
         let mut folders = self.own_run_path(file, stage, true).unwrap_or_default();
         if let Some(parent) = self.inherits_from(file, stage) {
             folders.extend(self.loaded[parent].rpath.iter().cloned());
@@ -111,7 +111,7 @@ impl Process {
     pub fn own_run_path(
         &self,
         file: usize,
-        stage: &Stage,
+        stage: &Staged,
         inherited: bool,
     ) -> Option<Vec<SearchFolder>> {
         let loaded = &self.loaded[file];

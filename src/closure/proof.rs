@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use super::bind::Binder;
 use super::conflict::{check_releases, check_sonames, same_build};
-use super::elf::NATIVE;
-use super::host::Family;
-use super::process::{Process, Target};
+use super::elf::LOADER;
+use super::host::Series;
+use super::process::{Process, Provider};
 use super::relocate::check_relocatable;
-use super::stage::Stage;
+use super::stage::Staged;
 use super::walk::{edges, walk};
-use super::{Edge, Error, Floor, Layout, Proof, Rules};
+use super::{AbiVersions, Edge, Error, Layout, Proof, Rules};
 
 /// The loader's walk alone, without reading any symbol.
 ///
 /// # Errors
 /// If a library is not found, or cannot be loaded.
 pub fn resolve(layout: &Layout, rules: &Rules) -> Result<BTreeSet<Edge>, Error> {
-    let mut stage = Stage::new(layout, &rules.provided)?;
+    let mut stage = Staged::new(layout, &rules.provided)?;
     let processes = load(&mut stage, rules)?;
     Ok(edges(&stage, &processes))
 }
@@ -27,7 +27,7 @@ pub fn resolve(layout: &Layout, rules: &Rules) -> Result<BTreeSet<Edge>, Error> 
 /// # Errors
 /// At the first library, symbol or version that would be missing, or path that would not move.
 pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
-    let mut stage = Stage::new(layout, &rules.provided)?;
+    let mut stage = Staged::new(layout, &rules.provided)?;
     stage.shipped().try_for_each(|(_, object)| check_relocatable(object))?;
     check_sonames(&stage, rules, same_build)?;
     let processes = load(&mut stage, rules)?;
@@ -37,7 +37,7 @@ pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
     let edges = edges(&stage, &processes);
     let of_host = edges.iter().filter(|edge| edge.to.is_none()).map(|edge| edge.name.as_str());
     let has_interpreter = stage.shipped().any(|(_, object)| object.linkage.interpreter.is_some());
-    let names = of_host.chain(has_interpreter.then(|| NATIVE.loader()));
+    let names = of_host.chain(has_interpreter.then_some(LOADER));
     let host_libraries = names.filter_map(|name| name.parse().ok()).collect();
     let unchecked = Binder::check(&stage, &processes, rules, &host_libraries)?;
 
@@ -45,19 +45,23 @@ pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
     Ok(Proof { roots, edges, host_libraries, floor, unchecked })
 }
 
-fn load(stage: &mut Stage, rules: &Rules) -> Result<Vec<Process>, Error> {
+fn load(stage: &mut Staged, rules: &Rules) -> Result<Vec<Process>, Error> {
     walk(stage, rules, &mut |stage, request| Err(request.not_in_tree(stage)))
 }
 
 /// Only versions asked of the host count: a library that the tree carries answers for itself.
-fn host_floor(stage: &Stage, processes: &[Process], ceiling: &Floor) -> Result<Floor, Error> {
-    let mut floor = Floor::default();
+fn host_floor(
+    stage: &Staged,
+    processes: &[Process],
+    ceiling: &AbiVersions,
+) -> Result<AbiVersions, Error> {
+    let mut floor = AbiVersions::default();
     let mut seen = BTreeSet::new();
     for process in processes {
         for (index, loaded) in process.loaded.iter().enumerate() {
             let Some(object) = loaded.object(stage) else { continue };
             let of_host: Vec<&str> = (loaded.needs())
-                .filter(|(_, answer)| matches!(process.loaded[*answer].target, Target::Host(_)))
+                .filter(|(_, answer)| matches!(process.loaded[*answer].target, Provider::Host(_)))
                 .map(|(name, _)| name)
                 .collect();
             if !seen.insert((&object.path, of_host.clone())) {
@@ -66,22 +70,22 @@ fn host_floor(stage: &Stage, processes: &[Process], ceiling: &Floor) -> Result<F
             let needs = object.symbols()?.version_needs.into_values();
             let mut releases: Vec<_> = needs
                 .filter(|need| !need.weak && of_host.contains(&need.library))
-                .filter_map(|need| Some((Family::release(need.name)?, need)))
+                .filter_map(|need| Some((Series::release(need.name)?, need)))
                 .collect();
             // The newest first, so that an error names the ceiling that would do.
             releases.sort_by(|((_, first), _), ((_, second), _)| second.cmp(first));
-            for ((family, release), need) in releases {
-                if let Some(ceiling) = ceiling.of(family).filter(|ceiling| release > **ceiling) {
+            for ((series, release), need) in releases {
+                if let Some(ceiling) = ceiling.of(series).filter(|ceiling| release > **ceiling) {
                     return Err(Error::AboveCeiling {
                         file: object.to_string(),
                         version: need.name.to_owned(),
                         library: need.library.to_owned(),
                         ceiling: ceiling.clone(),
-                        key: family.key(),
+                        key: series.key(),
                         chain: process.chain(index),
                     });
                 }
-                floor.raise(family, release);
+                floor.raise(series, release);
             }
         }
     }

@@ -6,17 +6,17 @@ use std::path::Path;
 use fs_err::os::unix::fs::FileExt;
 
 use super::Error;
-use super::elf::{Damage, Linkage, NATIVE, RunPath};
-use super::process::Target;
-use super::search::Request;
-use super::stage::{Object, Stage, from_origin};
+use super::elf::{Damage, INTERPRETER, Linkage, RunPath};
+use super::process::Provider;
+use super::search::Lookup;
+use super::stage::{Object, Staged, from_origin};
 use crate::store::RelativePath;
 
 /// Fails if the file names anything by a path that does not move with the tree.
 pub fn check_relocatable(object: &Object) -> Result<(), Error> {
     let Linkage { interpreter, needed, run_path } = &object.linkage;
     let entries = run_path.iter().flat_map(|run_path| &run_path.entries);
-    let mut fixed = (interpreter.iter().filter(|path| *path != NATIVE.interpreter))
+    let mut fixed = (interpreter.iter().filter(|path| *path != INTERPRETER))
         .map(|path| ("interpreter", path))
         .chain(entries.filter(|entry| from_origin(entry).is_none()).map(|path| ("run path", path)))
         .chain(needed.iter().filter(|name| is_fixed_path(name)).map(|path| ("library path", path)));
@@ -34,12 +34,12 @@ fn is_fixed_path(needed: &str) -> bool {
 }
 
 /// The object's linkage without the paths of the machine that built it.
-pub fn without_fixed_paths(object: &Object, stage: &Stage) -> Linkage {
+pub fn without_fixed_paths(object: &Object, stage: &Staged) -> Linkage {
     let mut linkage = object.linkage.clone();
     // glibc's loader cannot stand in for another C library's.
     if let Some(interpreter) = linkage.interpreter.as_mut().filter(|path| !path.contains("ld-musl"))
     {
-        NATIVE.interpreter.clone_into(interpreter);
+        INTERPRETER.clone_into(interpreter);
     }
     for name in linkage.needed.iter_mut().filter(|name| is_fixed_path(name)) {
         *name = name.rsplit('/').next().unwrap_or_default().to_owned();
@@ -64,7 +64,7 @@ pub fn without_fixed_paths(object: &Object, stage: &Stage) -> Linkage {
 
 /// The folder of the tree that an absolute entry ends in: `/build/out/lib/plugins` stood for
 /// `lib/plugins`. Keeping it serves `dlopen` calls that nobody declared.
-fn counterpart(entry: &str, stage: &Stage) -> Option<RelativePath> {
+fn counterpart(entry: &str, stage: &Staged) -> Option<RelativePath> {
     let tails = entry.match_indices('/').map(|(slash, _)| &entry[slash + 1..]);
     tails
         .filter_map(|tail| stage.folder(&RelativePath::root(), tail))
@@ -82,14 +82,14 @@ fn entry_for(folder: &RelativePath, origin: &RelativePath) -> String {
 
 /// Puts the folder of `library` on the asker's search path, through the asker's own run path or,
 /// for a vendor's file, through one that it inherits. Says whether anything changed.
-pub fn reach(stage: &mut Stage, request: &Request, library: &RelativePath) -> Result<bool, Error> {
-    let Request { process, asker, .. } = *request;
+pub fn reach(stage: &mut Staged, request: &Lookup, library: &RelativePath) -> Result<bool, Error> {
+    let Lookup { process, asker, .. } = *request;
     let can_inherit = process.own_run_path(asker, stage, false).is_none();
     let carrier = std::iter::successors(Some(asker), |&file| {
         process.inherits_from(file, stage).filter(|_| can_inherit)
     })
     .find_map(|file| match process.loaded[file].target {
-        Target::Tree(id) if stage.objects[id].is_editable() => Some((file, id)),
+        Provider::Tree(id) if stage.objects[id].is_editable() => Some((file, id)),
         _ => None,
     });
     let Some((file, id)) = carrier else { return Err(vendor_layout(stage, request, library)) };
@@ -116,7 +116,7 @@ pub fn reach(stage: &mut Stage, request: &Request, library: &RelativePath) -> Re
     Ok(object.linkage.run_path != before)
 }
 
-fn vendor_layout(stage: &Stage, request: &Request, library: &RelativePath) -> Error {
+fn vendor_layout(stage: &Staged, request: &Lookup, library: &RelativePath) -> Error {
     let loaded = &request.process.loaded[request.asker];
     let folders: Vec<String> = (request.folders(stage).iter())
         .filter_map(|(from, way)| spelled_out(from, way))

@@ -7,7 +7,7 @@ use super::elf::{Damage, Elf, Linkage, Symbols, Unusable};
 use super::{Error, Layout, Node, Placed};
 use crate::store::{Found, RelativePath, follow_links};
 
-/// An index into [`Stage::objects`].
+/// An index into [`Staged::objects`].
 pub type ObjectId = usize;
 
 /// A program or library of this machine.
@@ -52,7 +52,7 @@ pub enum Item {
 }
 
 #[derive(Default)]
-pub struct Stage {
+pub struct Staged {
     items: HashMap<RelativePath, Item>,
     /// The paths of the files and links of each name, in the order they were added.
     by_name: HashMap<String, Vec<RelativePath>>,
@@ -60,7 +60,7 @@ pub struct Stage {
     pub objects: Vec<Object>,
 }
 
-impl Stage {
+impl Staged {
     pub fn new(layout: &Layout, provided: &Layout) -> Result<Self, Error> {
         let mut stage = Self::default();
         stage.items.insert(RelativePath::root(), Item::Directory);

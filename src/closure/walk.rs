@@ -2,21 +2,25 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::loader::{Loader, Mend};
-use super::process::{Loaded, Process, Target};
-use super::stage::{Object, ObjectId, Stage, malformed};
+use super::loader::{Loader, OnMissing};
+use super::process::{Loaded, Process, Provider};
+use super::stage::{Object, ObjectId, Staged, malformed};
 use super::{Edge, Error, Rules, Soname};
 
-/// One process for each root. After a failure the other roots are still loaded, so that `mend`
+/// One process for each root. After a failure the other roots are still loaded, so that `on_missing`
 /// sees all of them; the first failure is returned.
-pub fn walk(stage: &mut Stage, rules: &Rules, mend: &mut Mend) -> Result<Vec<Process>, Error> {
+pub fn walk(
+    stage: &mut Staged,
+    rules: &Rules,
+    on_missing: &mut OnMissing,
+) -> Result<Vec<Process>, Error> {
     let mut callers = Callers::new(stage, rules)?;
     let (mut processes, mut failure) = (Vec::new(), None);
     let mut reached = HashSet::new();
     let roots = users_first(stage, rules);
-    let mut loader = Loader { stage, rules, mend };
+    let mut loader = Loader { stage, rules, on_missing };
     for root in roots {
-        if reached.contains(&Target::Tree(root)) {
+        if reached.contains(&Provider::Tree(root)) {
             continue;
         }
         match load(root, &mut loader, &mut callers) {
@@ -38,7 +42,7 @@ pub fn walk(stage: &mut Stage, rules: &Rules, mend: &mut Mend) -> Result<Vec<Pro
     }
 }
 
-pub fn edges(stage: &Stage, processes: &[Process]) -> BTreeSet<Edge> {
+pub fn edges(stage: &Staged, processes: &[Process]) -> BTreeSet<Edge> {
     let mut edges = BTreeSet::new();
     for process in processes {
         let path = |loaded: &Loaded| loaded.object(stage).map(|object| object.path.clone());
@@ -77,7 +81,7 @@ pub struct Callers<'a> {
 }
 
 impl<'a> Callers<'a> {
-    pub fn new(stage: &Stage, rules: &'a Rules) -> Result<Self, Error> {
+    pub fn new(stage: &Staged, rules: &'a Rules) -> Result<Self, Error> {
         let unmatched = rules.dlopen.keys().map(String::as_str).collect();
         let mut callers =
             Self { rules, unmatched, imports_dlopen: HashMap::new(), roots_stand_in: true };
@@ -93,9 +97,9 @@ impl<'a> Callers<'a> {
     fn opened_by(
         &mut self,
         loaded: &Loaded,
-        stage: &Stage,
+        stage: &Staged,
     ) -> Result<Vec<(&'a Soname, bool)>, Error> {
-        let Target::Tree(id) = loaded.target else { return Ok(Vec::new()) };
+        let Provider::Tree(id) = loaded.target else { return Ok(Vec::new()) };
         let object = &stage.objects[id];
         let mut opened = Vec::new();
         for name in names_of(object).chain([loaded.opened.as_str(), loaded.opened.file_name()]) {
@@ -129,7 +133,7 @@ fn names_of(object: &Object) -> impl Iterator<Item = &str> {
 
 /// The shipped objects: programs, then libraries with each before those that it asks for. So a
 /// library is tried as a root only after everything that might load it, even within a cycle.
-fn users_first(stage: &Stage, rules: &Rules) -> Vec<ObjectId> {
+fn users_first(stage: &Staged, rules: &Rules) -> Vec<ObjectId> {
     enum Step<'a> {
         Ask(&'a str),
         Enter(ObjectId),

@@ -7,7 +7,7 @@ use deb822_fast::Paragraph;
 
 use super::archive::{Compression, malformed};
 use super::{Fetcher, Package, Pin, PinnedSource};
-use crate::recipe::Kind;
+use crate::recipe::{Kind, SourceKind};
 use crate::store::{Area, Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
 
 pub struct Control {
@@ -24,7 +24,7 @@ impl Fetcher<'_> {
         source: &PinnedSource<'_>,
         package: &Package<'_>,
     ) -> Result<Vec<(&'static str, String)>, super::Error> {
-        let (Some(suite), Some(pin)) = (&source.source.suite, package.pin) else {
+        let (SourceKind::Debs { suite, .. }, Some(pin)) = (&source.source.kind, package.pin) else {
             return Ok(Vec::new());
         };
         let Control { fields, .. } = self.control(pin)?;

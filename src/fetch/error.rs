@@ -25,7 +25,7 @@ pub enum Error {
 
     #[error("not pinning what {address} gave: {cause}")]
     #[diagnostic(help("check the address; if that is the file that you mean, give its sha256"))]
-    Doubtful { address: String, cause: String },
+    Suspect { address: String, cause: String },
 
     #[error("{what} is not at {address}")]
     #[diagnostic(help(

@@ -3,22 +3,30 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
+use reqwest::header::{self, CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
 use url::Url;
 
 use super::Error;
-use crate::http::{Attempts, Request, Response, passing, redact};
+use crate::http::{Attempts, Request, Response, redact, retryable};
 use crate::progress;
 use crate::store::{BUFFER_SIZE, Digest, Hashing};
 use crate::threads::Halt;
 
 /// For an index, which is held in memory.
-const MAX_PAGE_BYTES: u64 = 256 << 20;
+pub const MAX_PAGE_BYTES: u64 = 256 << 20;
 
 pub struct Http {
     pub offline: bool,
     /// Ends a download, which keeps its part.
     pub halt: Halt,
+}
+
+pub struct Page {
+    pub bytes: Vec<u8>,
+    /// The address that answered, after redirects.
+    url: Url,
+    /// Its `ETag`, or else its `Last-Modified`.
+    pub stamp: Option<String>,
 }
 
 pub struct Arrived {
@@ -67,12 +75,24 @@ impl Http {
 
     /// A whole page, and the address that it came from in the end.
     pub fn get(&self, what: &str, url: &Url) -> Result<(Vec<u8>, Url), Error> {
-        self.get_up_to(what, url, MAX_PAGE_BYTES)
+        let page = self.get_unless(what, url, MAX_PAGE_BYTES, None)?.expect("it has no stamp");
+        Ok((page.bytes, page.url))
     }
 
-    pub fn get_up_to(&self, what: &str, url: &Url, limit: u64) -> Result<(Vec<u8>, Url), Error> {
+    /// `None` if the page still has that `stamp`.
+    pub fn get_unless(
+        &self,
+        what: &str,
+        url: &Url,
+        limit: u64,
+        stamp: Option<&str>,
+    ) -> Result<Option<Page>, Error> {
+        let known = Edition { size: None, stamp: stamp.map(str::to_owned) };
         retry(url, |_| {
-            let body = self.open(what, url, 0, None)?;
+            let body = self.open(what, url, 0, Some(&known))?;
+            if stamp.is_some() && body.edition.stamp == known.stamp {
+                return Ok(None);
+            }
             let mut bytes = Vec::new();
             let bar = progress::transfer(what, body.edition.size);
             bar.wrap_read(body.reader)
@@ -84,7 +104,7 @@ impl Http {
                 return Err(Error::Network { address: redact(url), cause }.into());
             }
             require_all(bytes.len() as u64, body.edition.size)?;
-            Ok((bytes, body.url))
+            Ok(Some(Page { bytes, url: body.url, stamp: body.edition.stamp }))
         })
     }
 
@@ -107,7 +127,8 @@ impl Http {
             if hashing.size() > 0 && size.is_some_and(|size| hashing.size() >= size) {
                 return Ok(true);
             }
-            let mut body = self.open(what, url, hashing.size(), edition.as_ref())?;
+            let earlier = edition.as_ref().filter(|_| hashing.size() > 0);
+            let mut body = self.open(what, url, hashing.size(), earlier)?;
             edition = Some(body.edition.clone());
             if body.offset == 0 {
                 file.set_len(0)?;
@@ -136,6 +157,7 @@ impl Http {
     }
 
     /// From `offset` if the server can go on with the `earlier` edition, else from the start.
+    /// At offset 0, the body may be empty if the file is still that edition.
     fn open(
         &self,
         what: &str,
@@ -154,8 +176,13 @@ impl Http {
         }
         self.require_network(what)?;
         let mut request = Request::file(url.clone());
+        let known = earlier.and_then(|edition| edition.stamp.as_deref()).filter(|_| offset == 0);
         if offset > 0 {
             request = request.with(RANGE, &format!("bytes={offset}-"))?;
+        } else if let Some(stamp) = known {
+            let is_date = httpdate::parse_http_date(stamp).is_ok();
+            let name = if is_date { header::IF_MODIFIED_SINCE } else { header::IF_NONE_MATCH };
+            request = request.with(name, stamp)?;
         }
         let response = request.send().map_err(Failure::Transfer)?;
         let (status, address) = (response.status, redact(url));
@@ -163,6 +190,7 @@ impl Http {
             (200 | 203, _) => {
                 (0, response.header(CONTENT_LENGTH).and_then(|size| size.parse().ok()))
             }
+            (304, _) if known.is_some() => (0, None),
             (206, Some((start, size))) if start == offset => (start, Some(size)),
             (206 | 416, _) if offset > 0 => return self.open(what, url, 0, None),
             (404 | 410, _) => return Err(Error::NotFound { what: what.to_owned(), address }.into()),
@@ -175,7 +203,8 @@ impl Http {
                 .into());
             }
         };
-        let stamp = response.header(ETAG).or(response.header(LAST_MODIFIED)).map(str::to_owned);
+        let stamp = response.header(ETAG).or(response.header(LAST_MODIFIED));
+        let stamp = if status == 304 { known } else { stamp }.map(str::to_owned);
         let edition = Edition { size, stamp };
         let differs = |earlier: &Edition| {
             earlier.stamp != edition.stamp || earlier.size.is_some_and(|was| Some(was) != size)
@@ -198,7 +227,7 @@ fn extent(response: &Response) -> Option<(u64, u64)> {
 fn require_all(found: u64, expected: Option<u64>) -> Result<(), Failure> {
     match expected.filter(|expected| found < *expected) {
         Some(expected) => {
-            Err(Failure::Transfer(passing(format!("it ended after {found} of {expected} bytes"))))
+            Err(Failure::Transfer(retryable(format!("it ended after {found} of {expected} bytes"))))
         }
         None => Ok(()),
     }
@@ -208,7 +237,7 @@ fn retry<T>(
     url: &Url,
     mut attempt: impl FnMut(&mut Attempts) -> Result<T, Failure>,
 ) -> Result<T, Error> {
-    let mut attempts = Attempts::patient();
+    let mut attempts = Attempts::for_download();
     loop {
         match attempt(&mut attempts) {
             Ok(value) => return Ok(value),

@@ -5,10 +5,10 @@ mod archive;
 mod conda;
 pub mod crates;
 pub mod debian;
-mod doubt;
 mod error;
 mod git;
 mod http;
+mod index;
 mod mirror;
 mod noarch;
 mod patch;
@@ -17,6 +17,7 @@ mod pin;
 pub mod python;
 mod rewrite;
 mod source;
+mod unverified;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -29,7 +30,7 @@ pub use archive::Compression;
 use bytesize::ByteSize;
 pub use conda::PREFIX as CONDA_PREFIX;
 pub use error::Error;
-pub use http::Http;
+pub use http::{Http, MAX_PAGE_BYTES};
 pub use mirror::Mirror;
 pub use pin::Pin;
 pub use rewrite::mirrored;
@@ -154,10 +155,11 @@ impl<'a> Fetcher<'a> {
         } else {
             let arrived =
                 self.http.download(draft.file.as_str(), url, &file, None, store::MAX_BYTES)?;
-            if expected.is_none() && url.scheme() != "file" {
-                let doubt = doubt::doubt(&arrived, &draft.file, &file)?;
-                doubt
-                    .map_or(Ok(()), |cause| Err(Error::Doubtful { address: redact(url), cause }))?;
+            if expected.is_none()
+                && url.scheme() != "file"
+                && let Some(cause) = unverified::objection(&arrived, &draft.file, &file)?
+            {
+                return Err(Error::Suspect { address: redact(url), cause });
             }
             (draft.digest, draft.size) = (arrived.digest, arrived.size);
         }

@@ -16,11 +16,11 @@ impl PinnedSource<'_> {
         let Self { recipe, name, .. } = *self;
         let skip =
             |file: &str| progress::say("Skipping", format_args!("{file}: `{name}` has it already"));
-        let mut is_mended = !patch.mended_if.is_empty();
-        for (file, mark) in &patch.mended_if {
-            is_mended &= writer.folder().text(file)?.is_some_and(|text| text.contains(mark));
+        let mut is_fixed = !patch.fixed_if.is_empty();
+        for (file, mark) in &patch.fixed_if {
+            is_fixed &= writer.folder().text(file)?.is_some_and(|text| text.contains(mark));
         }
-        if is_mended {
+        if is_fixed {
             skip(&patch.files[0]);
             return Ok(());
         }

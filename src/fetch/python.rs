@@ -7,6 +7,7 @@ use url::Url;
 use super::address::{below, python_index};
 use super::archive::unpack_zip;
 use super::{Error, Http, Pin, redact};
+use crate::recipe::parse_hash;
 use crate::store::{self, Digest, RelativePath, TreeWriter};
 
 pub struct IndexedFile {
@@ -40,8 +41,7 @@ pub fn indexed_files(http: &Http, project: &str) -> Result<Vec<IndexedFile>, Err
                 .and_then(|()| url.set_password(address.password()))
                 .ok()?;
         }
-        let digest =
-            url.fragment().and_then(|fragment| fragment.strip_prefix("sha256=")?.parse().ok());
+        let digest = url.fragment().and_then(|fragment| parse_hash(fragment).ok());
         let yanked = anchor.attributes().get("data-yanked");
         let yanked = yanked
             .map(|reason| reason.map(|text| text.as_utf8_str().into_owned()).unwrap_or_default());

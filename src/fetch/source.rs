@@ -41,13 +41,13 @@ impl Package<'_> {
 impl PinnedSource<'_> {
     /// Decides the source's tree, and needs no download.
     pub fn key(&self) -> Result<Digest, Error> {
-        let packages = match self.source.path {
+        let packages = match self.source.path() {
             Some(_) => vec![self.recipe.local_tree(self.name)?.1.digest()],
             None => self.pins.iter().map(Pin::package_key).collect(),
         };
         let patches = self.source.patches.iter().map(|patch| {
             let forms: Vec<&str> = patch.forms().map(|file| self.recipe.text(&file)).collect();
-            (forms, patch.optional.is_some(), &patch.mended_if)
+            (forms, patch.optional.is_some(), &patch.fixed_if)
         });
         let patches: Vec<_> = patches.collect();
         let key = Digest::of_work("source", &(packages, &self.source.subdir, patches));
@@ -71,7 +71,7 @@ impl Fetcher<'_> {
     }
 
     pub fn packages<'a>(&self, source: &PinnedSource<'a>) -> Result<Vec<Package<'a>>, Error> {
-        if source.source.path.is_some() {
+        if source.source.path().is_some() {
             let folder = self.store.folder(self.import(source)?)?;
             return Ok(vec![Package { pin: None, folder, top: RelativePath::root() }]);
         }

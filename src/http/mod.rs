@@ -14,9 +14,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::Method;
 use reqwest::blocking::{Client, ClientBuilder};
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use response::Response;
-pub use retry::{Attempts, passing, retry};
+pub use retry::{Attempts, retry, retryable};
 use url::Url;
 
 use crate::progress;
@@ -25,7 +25,8 @@ use crate::variables::BUNDLE_HTTP_TIMEOUT;
 const DEFAULT_STALL_LIMIT: Duration = Duration::from_mins(2);
 const MAX_REDIRECTS: usize = 10;
 /// Any other header may hold a secret, and stays with the server that it was meant for.
-const PUBLIC_HEADERS: [HeaderName; 3] = [header::ACCEPT, header::CONTENT_TYPE, header::RANGE];
+const PUBLIC_HEADERS: [&str; 5] =
+    ["accept", "content-type", "if-modified-since", "if-none-match", "range"];
 
 /// Built on first use, because reading the system's certificates takes time.
 static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
@@ -112,7 +113,7 @@ impl Request<'_> {
         Ok(self)
     }
 
-    /// One attempt, with its redirects. A busy server is an error that may pass.
+    /// One attempt, with its redirects. A busy server is a retryable error.
     pub fn send(&self) -> io::Result<Response> {
         let mut request = self.clone();
         for _ in 0..=MAX_REDIRECTS {
@@ -128,8 +129,10 @@ impl Request<'_> {
                 return retry::unless_busy(response.status, &response.headers).map(|()| response);
             };
             if next.origin() != request.url.origin() {
-                let public =
-                    request.headers.iter().filter(|(name, _)| PUBLIC_HEADERS.contains(name));
+                let public = request
+                    .headers
+                    .iter()
+                    .filter(|(name, _)| PUBLIC_HEADERS.contains(&name.as_str()));
                 request.headers =
                     public.map(|(name, value)| (name.clone(), value.clone())).collect();
                 request.uses_netrc &= next.scheme() == "https" || request.url.scheme() == "http";

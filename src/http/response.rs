@@ -7,7 +7,7 @@ use reqwest::header::{self, HeaderMap};
 use reqwest::{StatusCode, Version};
 use url::Url;
 
-use super::{passing, retry, root_cause};
+use super::{retry, retryable, root_cause};
 
 pub struct Response {
     pub status: StatusCode,
@@ -62,7 +62,7 @@ impl Read for Response {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.body.read(buffer).map_err(|error| match error.downcast::<reqwest::Error>() {
             Ok(error) => explain(error),
-            Err(error) => passing(root_cause(&error)),
+            Err(error) => retryable(root_cause(&error)),
         })
     }
 }
@@ -74,6 +74,6 @@ fn explain(error: reqwest::Error) -> io::Error {
     } else if error.is_builder() {
         io::Error::other(root_cause(&error))
     } else {
-        passing(root_cause(&error))
+        retryable(root_cause(&error))
     }
 }

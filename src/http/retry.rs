@@ -1,4 +1,4 @@
-//! Which failures may pass, and how often and when a request is repeated.
+//! Which failures are retryable, and how often and when a request is repeated.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -14,7 +14,7 @@ use crate::progress;
 const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-const PASSING: ErrorKind = ErrorKind::ConnectionAborted;
+const RETRYABLE: ErrorKind = ErrorKind::ConnectionAborted;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered {status}")]
@@ -24,13 +24,13 @@ struct Busy {
 }
 
 /// An error that is worth another attempt.
-pub fn passing(cause: impl Into<String>) -> io::Error {
-    io::Error::new(PASSING, cause.into())
+pub fn retryable(cause: impl Into<String>) -> io::Error {
+    io::Error::new(RETRYABLE, cause.into())
 }
 
 /// Whether it is the connection's fault or the server's, and has not been given up on.
-fn is_passing(error: &io::Error) -> bool {
-    matches!(error.kind(), PASSING | ErrorKind::TimedOut)
+fn is_retryable(error: &io::Error) -> bool {
+    matches!(error.kind(), RETRYABLE | ErrorKind::TimedOut)
 }
 
 pub(super) fn stalled() -> io::Error {
@@ -44,7 +44,7 @@ pub(super) fn unless_busy(status: StatusCode, headers: &HeaderMap) -> io::Result
     }
     let asked = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let pause = asked.and_then(|text| pause_of(text, SystemTime::now()));
-    Err(io::Error::new(PASSING, Busy { status, pause }))
+    Err(io::Error::new(RETRYABLE, Busy { status, pause }))
 }
 
 /// `Retry-After` is a number of seconds or a date.
@@ -56,18 +56,18 @@ fn pause_of(text: &str, now: SystemTime) -> Option<Duration> {
 
 pub struct Attempts {
     failures: u32,
-    outwaits_stalls: bool,
+    retries_stalls: bool,
 }
 
 impl Attempts {
     /// A stall has cost minutes already, so it is final.
     pub fn new() -> Self {
-        Self { failures: 0, outwaits_stalls: false }
+        Self { failures: 0, retries_stalls: false }
     }
 
     /// For a download, which a build cannot do without.
-    pub fn patient() -> Self {
-        Self { failures: 0, outwaits_stalls: true }
+    pub fn for_download() -> Self {
+        Self { failures: 0, retries_stalls: true }
     }
 
     pub fn got_further(&mut self) {
@@ -76,7 +76,7 @@ impl Attempts {
 
     /// Waits until the next attempt is due, or returns an error that no caller will repeat.
     pub fn failed(&mut self, server: impl Display, error: io::Error) -> io::Result<()> {
-        if !is_passing(&error) || (error.kind() == ErrorKind::TimedOut && !self.outwaits_stalls) {
+        if !is_retryable(&error) || (error.kind() == ErrorKind::TimedOut && !self.retries_stalls) {
             return Err(error);
         }
         self.failures += 1;

@@ -2,7 +2,7 @@
 
 use crate::fetch::{Fetcher, Package};
 use crate::lock::{Lockfile, Pinned};
-use crate::recipe::{Family, Name, Place, Recipe, Source};
+use crate::recipe::{Family, Name, Place, Recipe, Source, SourceKind};
 use crate::system::{Error, Fault};
 
 const RECIPE: &str = "image";
@@ -30,8 +30,9 @@ impl Parts {
     }
 
     pub fn conda(&self, fetcher: &Fetcher<'_>, wanted: &str) -> Result<Vec<Package<'_>>, Error> {
-        let found =
-            self.sources().find(|(name, source)| name.as_str() == wanted && source.conda.is_some());
+        let found = self.sources().find(|(name, source)| {
+            name.as_str() == wanted && matches!(source.kind, SourceKind::Conda { .. })
+        });
         let (name, _) = found.ok_or_else(|| self.lacks(&format!("`conda` source `{wanted}`")))?;
         self.packages(fetcher, name)
     }

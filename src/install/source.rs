@@ -7,7 +7,7 @@ use url::Url;
 use crate::artifact::Artifact;
 use crate::cache::TrustedKey;
 use crate::fetch::{Fetcher, Pin, redact};
-use crate::recipe::{Kind, Place};
+use crate::recipe::{HashedUrl, Kind, Place};
 use crate::selection::StoreAccess;
 use crate::store::{Digest, RelativePath};
 use crate::system::{Error, Fault};
@@ -60,21 +60,15 @@ impl Source {
     fn url(text: &str) -> Result<Self, Usage> {
         let refused = |cause: String| {
             Usage::new(
-                format!("the artifact's URL {cause}"),
+                format!("the artifact's URL: {cause}"),
                 "write https://HOST/FILE, or add #sha256=HASH",
             )
         };
-        let mut url =
-            Url::parse(text.trim()).map_err(|error| refused(format!("is not one: {error}")))?;
+        let HashedUrl { url, sha256 } = text.parse::<HashedUrl>().map_err(|it| refused(it.0))?;
         if !["http", "https", "file"].contains(&url.scheme()) {
-            return Err(refused(format!("starts with {}://", url.scheme())));
+            return Err(refused(format!("it starts with {}://", url.scheme())));
         }
-        let digest = url.fragment().map(|fragment| {
-            let digest = fragment.strip_prefix("sha256=").and_then(|hash| hash.parse().ok());
-            digest.ok_or_else(|| refused(format!("ends in #{fragment}, which is no SHA-256")))
-        });
-        url.set_fragment(None);
-        Ok(Self::Built(Archive::Url(url, digest.transpose()?)))
+        Ok(Self::Built(Archive::Url(url, sha256)))
     }
 }
 

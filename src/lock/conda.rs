@@ -7,7 +7,7 @@ use rattler_conda_types::{Channel, GenericVirtualPackage, PackageName, RepoData,
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 
 use super::{Error, PLATFORM};
-use crate::fetch::{self, Compression, Http, Pin, address};
+use crate::fetch::{self, Compression, Fetcher, Pin, address};
 use crate::recipe::{CondaSpec, Kind};
 
 /// The machine that packages are chosen for: fixed, so that every machine solves alike.
@@ -25,13 +25,15 @@ const MAX_INDEX_BYTES: u64 = 2 << 30;
 pub struct Index(HashMap<String, Vec<RepoDataRecord>>);
 
 impl Index {
-    pub fn download(http: &Http) -> Result<Self, Error> {
+    pub fn download(fetcher: &Fetcher<'_>) -> Result<Self, Error> {
         let base = address::conda_channel()?;
         let mut by_name: HashMap<String, Vec<RepoDataRecord>> = HashMap::new();
         for subdir in [PLATFORM, "noarch"] {
             let get = |name: &str| {
                 let url = address::below(&base, &format!("{subdir}/{name}"));
-                http.get_up_to("conda-forge's index", &url, MAX_INDEX_BYTES)
+                fetcher
+                    .index("conda-forge's index", &url, MAX_INDEX_BYTES)
+                    .map(|bytes| (bytes, url))
             };
             let (compression, (bytes, url)) = match get("repodata.json.zst") {
                 // A mirror in S3 answers 403 for a file that it lacks.

@@ -6,7 +6,7 @@ use std::io::BufReader;
 use deb822_fast::{Deb822, Paragraph};
 
 use super::Error;
-use crate::fetch::{self, Compression, Http, Pin, address};
+use crate::fetch::{self, Compression, Fetcher, Pin, address};
 use crate::recipe::{Kind, Request};
 
 struct Listed {
@@ -20,12 +20,13 @@ struct Listed {
 pub struct Index(HashMap<String, Listed>);
 
 impl Index {
-    pub fn download(http: &Http, suite: &str) -> Result<Self, Error> {
+    pub fn download(fetcher: &Fetcher<'_>, suite: &str) -> Result<Self, Error> {
         let url = address::below(
             &address::debian_mirror()?,
             &format!("dists/{suite}/main/binary-amd64/Packages.xz"),
         );
-        let (bytes, _) = http.get(&format!("the index of Debian {suite}"), &url)?;
+        let what = format!("the index of Debian {suite}");
+        let bytes = fetcher.index(&what, &url, fetch::MAX_PAGE_BYTES)?;
         let mut packages = HashMap::new();
         for paragraph in Deb822::iter_paragraphs_from_reader(BufReader::new(
             Compression::Xz.decoder(&bytes[..])?,

@@ -63,7 +63,7 @@ impl<'a> Pinned<'a> {
     pub fn sources(self, names: &BTreeSet<Name>) -> Result<Vec<PinnedSource<'a>>, Error> {
         let Self { recipe, lockfile } = self;
         let wanted = (recipe.definition.source.iter())
-            .filter(|(name, source)| names.contains(name) && source.recipe.is_none());
+            .filter(|(name, source)| names.contains(name) && source.recipe().is_none());
         let pinned = wanted.map(|(name, source)| {
             let pins = match source.request() {
                 None => &[],

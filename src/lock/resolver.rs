@@ -26,7 +26,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn conda(&mut self) -> Result<&conda::Index, Error> {
         Ok(match &mut self.conda {
             Some(index) => index,
-            empty => empty.insert(conda::Index::download(&self.fetcher.http)?),
+            empty => empty.insert(conda::Index::download(self.fetcher)?),
         })
     }
 
@@ -42,7 +42,7 @@ impl<'a> Resolver<'a> {
             Terms::Debs(_) => match self.debian.entry(request.at.clone().unwrap_or_default()) {
                 Entry::Occupied(index) => index.get().resolve(request)?,
                 Entry::Vacant(slot) => {
-                    let index = debian::Index::download(&fetcher.http, slot.key())?;
+                    let index = debian::Index::download(fetcher, slot.key())?;
                     slot.insert(index).resolve(request)?
                 }
             },

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::model::Definition;
 use super::options::RecipeOption;
 use super::values::{Located, Name};
-use super::{Error, RECIPE_FILE, RECIPES_FOLDER, Recipe};
+use super::{Error, RECIPE_FILE, RECIPES_FOLDER, Recipe, SourceKind};
 use crate::store::RelativePath;
 
 #[derive(Clone, Debug)]
@@ -25,22 +25,26 @@ impl Canonical {
 }
 
 impl Recipe {
+    /// With one value for each option.
+    pub(super) fn chosen_definition(&self) -> Definition {
+        let mut definition = self.definition.clone();
+        for (name, option) in &mut definition.option {
+            let values = vec![self.choices[name].clone()];
+            *option = RecipeOption { values, ..RecipeOption::default() };
+        }
+        definition
+    }
+
     pub fn canonical(&self, output: &Name) -> Result<Canonical, Error> {
         let used = self.needed_by(output);
         let mut canonical = Canonical { texts: BTreeMap::new(), embedded: BTreeMap::new() };
         let mut definition =
-            Definition { description: None, default_output: None, ..self.definition.clone() };
+            Definition { description: None, default_output: None, ..self.chosen_definition() };
         // Merged, it needs nothing of format 3.
         definition.schema = definition.schema.min(2);
         definition.output.retain(|name, _| **name == *output);
         definition.source.retain(|name, _| used.contains(name));
         definition.step.retain(|name, _| used.contains(name));
-        for (name, option) in &mut definition.option {
-            *option = RecipeOption {
-                values: vec![self.choices[name].clone()],
-                ..RecipeOption::default()
-            };
-        }
         let mut carry = |file: &Located<String>, place: String| -> Result<String, Error> {
             let place: RelativePath = place.parse().map_err(crate::store::Error::from)?;
             canonical.texts.insert(place.clone(), self.text(file).to_owned());
@@ -57,10 +61,10 @@ impl Recipe {
                 });
                 patch.value.files = carried.collect::<Result<_, _>>()?;
             }
-            if source.path.is_some() {
+            if let SourceKind::Path { path, sha256 } = &mut source.kind {
                 let place = RelativePath::fixed("sources").join(&name.as_path());
-                source.path = Some(place.to_string().into());
-                source.sha256 = Some(self.local_tree(name)?.1.digest());
+                *path = place.to_string().into();
+                *sha256 = Some(self.local_tree(name)?.1.digest());
                 if source.embed {
                     canonical.embedded.insert(place, name.value.clone());
                 }
@@ -74,8 +78,8 @@ impl Recipe {
                 .extend(texts.into_iter().map(|(path, text)| (folder.join(&path), text)));
             // What it carries has one output, and one value for each option.
             let source = definition.source.get_mut(name).expect("it is used");
-            (source.recipe, source.output) = (Some(folder.to_string().into()), None);
-            source.with.clear();
+            let recipe = folder.to_string().into();
+            source.kind = SourceKind::Recipe { recipe, output: None, with: BTreeMap::new() };
         }
         let text = toml::to_string(&definition).expect("a recipe is plain data");
         canonical.texts.insert(RelativePath::fixed(RECIPE_FILE), text);

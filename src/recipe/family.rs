@@ -136,7 +136,7 @@ impl Family {
         }
         let version = DeValue::String(unread.value.to_string().into());
         table.insert(Spanned::new(0..0, "version".into()), Spanned::new(0..0, version));
-        let mut definition = self.complete(table, &facts)?;
+        let mut definition: Definition = self.documents.parse(self.complete(table, &facts)?)?;
         if let Some(file) =
             unread.files.values().find(|file| !definition.source.contains_key(&file.input))
         {
@@ -163,9 +163,18 @@ impl Family {
     }
 
     fn define(&self, choices: &Choices) -> Result<Definition, Error> {
+        self.documents.parse(self.merged(choices)?)
+    }
+
+    /// All that holds with `choices`, as one table.
+    pub(super) fn merged(&self, choices: &Choices) -> Result<RawValue<'_>, Error> {
         let facts = self.options.facts(choices);
         let mut table = self.documents.merged()?;
         self.apply_overlays(&mut table, &facts)?;
+        if table.contains_key("invalid") {
+            // Nothing is built, so they may be half written.
+            table.remove("source");
+        }
         for kind in ["output", "check"] {
             if let Some(DeValue::Table(all)) = table.get_mut(kind).map(Spanned::get_mut) {
                 let inherit =
@@ -176,7 +185,7 @@ impl Family {
         self.complete(table, &facts)
     }
 
-    fn complete(&self, table: DeTable<'_>, facts: &Facts) -> Result<Definition, Error> {
+    fn complete<'a>(&self, table: DeTable<'a>, facts: &Facts) -> Result<RawValue<'a>, Error> {
         let mut facts = facts.clone();
         // An option of that name comes first.
         if let Some(mut version) = table.get("version").cloned() {
@@ -186,7 +195,7 @@ impl Family {
         }
         let mut whole = Spanned::new(0..0, DeValue::Table(table));
         self.substitute(&mut whole, &facts)?;
-        self.documents.parse(whole)
+        Ok(whole)
     }
 
     /// Merges each `[when."a=x,b=y"]` that holds. The one with more conditions wins.

@@ -16,7 +16,9 @@ mod replacement;
 mod request;
 mod schema;
 pub mod shipped;
+mod show;
 mod source;
+mod source_keys;
 mod spec;
 pub mod standard;
 mod validate;
@@ -40,8 +42,9 @@ pub use place::{Place, RECIPE_FILE, RECIPES_FOLDER, read_text};
 pub use replacement::Replacement;
 pub use request::{Kind, Request, Terms};
 pub use schema::json_schema;
-pub use source::Source;
-pub use spec::{CondaSpec, CrateSpec, PythonSpec};
+pub use show::render;
+pub use source::{Source, SourceKind};
+pub use spec::{CondaSpec, CrateSpec, HashedUrl, PythonSpec, parse_hash};
 pub use values::{InputPath, Located, Name, Variables};
 
 use crate::store::Tree;
@@ -90,10 +93,7 @@ impl Recipe {
         }
         let local_trees = (definition.source.iter())
             .filter_map(|(name, source)| {
-                Some((
-                    name.value.clone(),
-                    (documents.locate(source.path.as_ref()?), OnceLock::new()),
-                ))
+                Some((name.value.clone(), (documents.locate(source.path()?), OnceLock::new())))
             })
             .collect();
         let step_order = order_steps(&definition, &documents)?;
@@ -227,7 +227,9 @@ impl Recipe {
             self.error(&name.span, format!("source `{name}`: {error}"))
                 .with_remedy(format!("correct `path`, or pass --source {name}=FOLDER"))
         })?;
-        if let Some(expected) = source.sha256.filter(|expected| *expected != tree.digest()) {
+        if let SourceKind::Path { sha256: Some(expected), .. } = source.kind
+            && expected != tree.digest()
+        {
             return Err(self.error(
                 &name.span,
                 format!("{place} hashes to {}, and the recipe says {expected}", tree.digest()),

@@ -35,6 +35,7 @@ pub struct Definition {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub option: Table<RecipeOption>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "Table<super::source_keys::SourceKeys>")]
     pub source: Table<Source>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub step: Table<Step>,
@@ -115,7 +116,7 @@ pub struct Output {
     /// The plug-ins are opened with `RTLD_GLOBAL`, so they may use each other's symbols.
     #[serde(default, skip_serializing_if = "is_default")]
     pub global_plugins: bool,
-    /// Patterns of files to pass over: those tied to their old place, and plug-ins that cannot bind.
+    /// Ignore relocation and unresolved-symbol findings in files that match.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accept: Vec<Located<String>>,
     /// Any other file that is tied to its old place is an error, and not a warning.

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Error, Family, Located, Name, Place, RECIPE_FILE, Recipe, Source, Step};
+use super::{
+    Choices, Error, Family, Located, Name, Place, RECIPE_FILE, Recipe, Source, SourceKind, Step,
+};
 use crate::usage::Usage;
 
 /// Each use counts, so that recipes which share others cannot multiply without end.
@@ -34,8 +36,8 @@ impl Recipe {
     pub(super) fn load_nested(&mut self) -> Result<(), Error> {
         let mut count = 1;
         for (name, source) in &self.definition.source {
-            let Some(path) = &source.recipe else { continue };
-            let nested = self.open_nested(source, path)?;
+            let SourceKind::Recipe { recipe: path, output, with } = &source.kind else { continue };
+            let nested = self.open_nested(path, output.as_ref(), with)?;
             count += nested.recipe.count();
             if count > MAX_RECIPES {
                 let message = format!("`recipe` is over the limit of {MAX_RECIPES} recipes in all");
@@ -51,7 +53,12 @@ impl Recipe {
         1 + self.nested.values().map(|nested| nested.recipe.count()).sum::<usize>()
     }
 
-    fn open_nested(&self, source: &Source, path: &Located<String>) -> Result<Nested, Error> {
+    fn open_nested(
+        &self,
+        path: &Located<String>,
+        output: Option<&Name>,
+        with: &Choices,
+    ) -> Result<Nested, Error> {
         let mut file = path.clone();
         if !path.to_ascii_lowercase().ends_with(".toml") {
             file.value = format!("{}/{RECIPE_FILE}", path.trim_end_matches('/'));
@@ -70,11 +77,11 @@ impl Recipe {
             return Err((self.error(&path.span, message))
                 .with_remedy("build some of them as steps of one recipe"));
         }
-        let settings = source.with.iter().map(|(option, value)| format!("{option}={value}"));
+        let settings = with.iter().map(|(option, value)| format!("{option}={value}"));
         let settings: Vec<String> = settings.collect();
         let open = || {
             let recipe = Family::open(place)?.used_by(users).select(&settings, &[])?;
-            let output = recipe.choose_output(source.output.as_ref().map(Name::as_str))?;
+            let output = recipe.choose_output(output.map(Name::as_str))?;
             Ok(Nested { recipe, output })
         };
         open().map_err(|error| match error {

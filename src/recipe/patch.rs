@@ -15,7 +15,7 @@ pub struct Patch {
     /// At least one. The first that fits is applied.
     pub files: Vec<String>,
     pub optional: Option<String>,
-    pub mended_if: BTreeMap<RelativePath, String>,
+    pub fixed_if: BTreeMap<RelativePath, String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -34,9 +34,9 @@ struct Described {
     any_of: Vec<String>,
     /// Why the build can do without it, where it does not fit.
     optional: Option<String>,
-    /// Files, and a text of each, that show that the source has a mend of its own.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    mended_if: BTreeMap<RelativePath, String>,
+    /// Files, and a text of each, that show that the source has a fix of its own.
+    #[serde(default, rename = "mended-if", skip_serializing_if = "BTreeMap::is_empty")]
+    fixed_if: BTreeMap<RelativePath, String>,
 }
 
 impl TryFrom<Written> for Patch {
@@ -45,12 +45,12 @@ impl TryFrom<Written> for Patch {
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         match written {
             Written::File(file) => {
-                Ok(Self { files: vec![file], optional: None, mended_if: BTreeMap::new() })
+                Ok(Self { files: vec![file], optional: None, fixed_if: BTreeMap::new() })
             }
-            Written::Table(Described { file, any_of, optional, mended_if })
+            Written::Table(Described { file, any_of, optional, fixed_if })
                 if file.is_some() == any_of.is_empty() =>
             {
-                Ok(Self { files: file.into_iter().chain(any_of).collect(), optional, mended_if })
+                Ok(Self { files: file.into_iter().chain(any_of).collect(), optional, fixed_if })
             }
             Written::Table(_) => Err(InvalidValue("give either `file` or `any-of`".to_owned())),
         }
@@ -58,11 +58,11 @@ impl TryFrom<Written> for Patch {
 }
 
 impl From<Patch> for Written {
-    fn from(Patch { files, optional, mended_if }: Patch) -> Self {
+    fn from(Patch { files, optional, fixed_if }: Patch) -> Self {
         match (files.as_slice(), optional) {
-            ([file], None) if mended_if.is_empty() => Self::File(file.clone()),
+            ([file], None) if fixed_if.is_empty() => Self::File(file.clone()),
             (_, optional) => {
-                Self::Table(Described { file: None, any_of: files, optional, mended_if })
+                Self::Table(Described { file: None, any_of: files, optional, fixed_if })
             }
         }
     }

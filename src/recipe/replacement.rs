@@ -4,15 +4,17 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use super::model::Definition;
-use super::source::Source;
+use super::source::SourceKind;
+use super::spec::parse_hash;
 use super::values::{InvalidValue, Name};
 use super::{Error, list};
-use crate::store::RelativePath;
+use crate::store::{Digest, RelativePath};
 
 #[derive(Clone, Debug)]
 pub struct Replacement {
     pub name: Name,
-    origin: Source,
+    kind: SourceKind,
+    subdir: Option<RelativePath>,
     keeps_patches: bool,
 }
 
@@ -28,29 +30,21 @@ impl FromStr for Replacement {
         let (location, settings) = (pin.trim().rsplit_once('#'))
             .filter(|(_, settings)| settings.contains('='))
             .unwrap_or((pin.trim(), ""));
-        let mut origin = origin(location)?;
-        let mut keeps_patches = true;
+        let (mut subdir, mut sha256, mut keeps_patches) = (None, None, true);
         for setting in settings.split_terminator('&') {
             match setting.split_once('=') {
-                Some(("subdir", path)) => {
-                    origin.subdir = Some(path.parse::<RelativePath>().map_err(invalid)?.into());
-                }
-                Some(("sha256", _)) if origin.git.is_some() => {
+                Some(("subdir", path)) => subdir = Some(path.parse().map_err(invalid)?),
+                Some(("patches", "none")) => keeps_patches = false,
+                Some(("sha256", _)) if location.starts_with("git+") => {
                     return Err(invalid("a repository is pinned by its commit: leave out sha256"));
                 }
-                Some(("sha256", hash)) => origin.sha256 = Some(hash.parse().map_err(invalid)?),
-                Some(("patches", "none")) => keeps_patches = false,
+                Some(("sha256", _)) => sha256 = Some(parse_hash(setting)?),
                 _ => {
-                    return Err(invalid(format!(
-                        "`{setting}` is not subdir=PATH, sha256=HASH or patches=none"
-                    )));
+                    return Err(invalid("after `#` come subdir=PATH, sha256=HASH or patches=none"));
                 }
             }
         }
-        if origin.url.is_some() && origin.sha256.is_none() {
-            return Err(invalid("a URL needs its hash: write URL#sha256=HASH"));
-        }
-        Ok(Self { name: name.parse()?, origin, keeps_patches })
+        Ok(Self { name: name.parse()?, kind: kind_at(location, sha256)?, subdir, keeps_patches })
     }
 }
 
@@ -58,9 +52,7 @@ fn invalid(cause: impl Display) -> InvalidValue {
     InvalidValue(cause.to_string())
 }
 
-/// A source with nothing but its kind and its place.
-fn origin(location: &str) -> Result<Source, InvalidValue> {
-    let mut origin = Source::default();
+fn kind_at(location: &str, sha256: Option<Digest>) -> Result<SourceKind, InvalidValue> {
     if let Some(repository) = location.strip_prefix("git+") {
         // An `@` before the path belongs to a user name.
         let path_start = repository.match_indices('/').nth(2).map_or(0, |(index, _)| index);
@@ -69,19 +61,20 @@ fn origin(location: &str) -> Result<Source, InvalidValue> {
             .ok_or_else(|| {
                 invalid("a repository needs a commit, tag or branch: write git+URL@REV")
             })?;
-        (origin.git, origin.rev) = (Some(url.parse()?), Some(rev.to_owned()));
-    } else if location.contains("://") {
-        origin.url = Some(location.parse()?);
-    } else {
-        let folder = fs_err::canonicalize(location).map_err(invalid)?;
-        if !folder.is_dir() {
-            return Err(invalid(format!(
-                "{location} is not a folder: for an archive, write file://PATH#sha256=HASH"
-            )));
-        }
-        origin.path = Some(folder.display().to_string().into());
+        return Ok(SourceKind::Git { git: url.parse()?, rev: rev.to_owned() });
     }
-    Ok(origin)
+    if location.contains("://") {
+        let url = location.parse()?;
+        sha256.ok_or_else(|| invalid("a URL needs its hash: write URL#sha256=HASH"))?;
+        return Ok(SourceKind::Url { url, sha256, sha256_from: None });
+    }
+    let folder = fs_err::canonicalize(location).map_err(invalid)?;
+    if !folder.is_dir() {
+        return Err(invalid(format!(
+            "{location} is not a folder: for an archive, write file://PATH#sha256=HASH"
+        )));
+    }
+    Ok(SourceKind::Path { path: folder.display().to_string().into(), sha256 })
 }
 
 impl Replacement {
@@ -94,23 +87,18 @@ impl Replacement {
                 format!("the sources are: {known}"),
             )
         })?;
-        if let Some(recipe) = &source.recipe {
+        if let Some(recipe) = source.recipe() {
             return Err(Error::usage(
                 format!("source `{}` is another recipe's output", self.name),
                 format!("--source cannot replace it: edit {recipe}"),
             ));
         }
-        let old = std::mem::take(source);
-        *source = Source {
-            patches: if self.keeps_patches { old.patches } else { Vec::new() },
-            version: old.version.and(self.origin.rev.clone()),
-            exclude: old.exclude,
-            license: old.license,
-            vendor: old.vendor,
-            redistribute: old.redistribute,
-            vars: old.vars,
-            ..self.origin.clone()
-        };
+        let rev = if let SourceKind::Git { rev, .. } = &self.kind { Some(rev) } else { None };
+        source.version = source.version.take().and(rev.cloned());
+        (source.kind, source.subdir) = (self.kind.clone(), self.subdir.clone().map(Into::into));
+        (source.lock, source.embed) = (None, false);
+        source.license_files.clear();
+        source.patches.retain(|_| self.keeps_patches);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 
-use super::spec::{Address, CondaSpec, CrateSpec, PythonSpec};
+use super::spec::{CondaSpec, CrateSpec, PythonSpec, SourceUrl};
 use super::values::{InvalidValue, Name};
 use crate::store::Digest;
 
@@ -55,8 +55,8 @@ pub enum Terms {
     Debs(BTreeSet<Name>),
     Sdist(PythonSpec),
     Crate(CrateSpec),
-    Url(Address),
-    Git(Address),
+    Url(SourceUrl),
+    Git(SourceUrl),
 }
 
 impl Terms {

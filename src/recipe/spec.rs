@@ -7,8 +7,9 @@ use rattler_conda_types::{MatchSpec, PackageName, ParseStrictness};
 use url::Url;
 
 use super::values::{InvalidValue, Name, written_as_text};
+use crate::store::Digest;
 
-written_as_text!(CondaSpec, PythonSpec, CrateSpec, Address);
+written_as_text!(CondaSpec, PythonSpec, CrateSpec, SourceUrl);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CondaSpec(String);
@@ -102,14 +103,13 @@ impl fmt::Display for CrateSpec {
 
 /// A URL with no secret in it, because it is written to the lockfile and the artifact.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address(pub Url);
+pub struct SourceUrl(pub Url);
 
-impl FromStr for Address {
+impl FromStr for SourceUrl {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = Url::parse(text.trim())
-            .map_err(|error| InvalidValue(format!("this is not a URL: {error}")))?;
+        let url = parse_url(text)?;
         if !["https", "http", "file", "ssh", "git"].contains(&url.scheme()) {
             return Err(InvalidValue(format!(
                 "`{}:` is not a scheme that a source can have",
@@ -126,8 +126,36 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for SourceUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// `URL`, or `URL#sha256=HASH`. No error repeats it, since it may hold a password.
+#[derive(Clone, Debug)]
+pub struct HashedUrl {
+    pub url: Url,
+    pub sha256: Option<Digest>,
+}
+
+impl FromStr for HashedUrl {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut url = parse_url(text)?;
+        let sha256 = url.fragment().map(parse_hash).transpose()?;
+        url.set_fragment(None);
+        Ok(Self { url, sha256 })
+    }
+}
+
+/// What follows the `#`.
+pub fn parse_hash(fragment: &str) -> Result<Digest, InvalidValue> {
+    let hash = fragment.strip_prefix("sha256=").and_then(|hash| hash.parse().ok());
+    hash.ok_or_else(|| InvalidValue("what follows `#` is no SHA-256: write #sha256=HASH".into()))
+}
+
+fn parse_url(text: &str) -> Result<Url, InvalidValue> {
+    Url::parse(text.trim()).map_err(|error| InvalidValue(format!("this is not a URL: {error}")))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::document::Documents;
-use super::{CondaSpec, Definition, Error, Located, Name, Place, Request, Source};
+use super::{CondaSpec, Definition, Error, Located, Name, Place, Request, Source, SourceKind};
 
 pub const NAME: &str = "standard";
 
@@ -21,24 +21,23 @@ pub fn request() -> Request {
 
 /// Whether `other` asks for each of its packages, in any version.
 pub fn is_extended_by(other: &Request) -> bool {
-    let asked = other.terms.conda_packages();
-    SHIPPED.conda.iter().flatten().all(|spec| asked.contains(&spec.package()))
+    other.terms.conda_packages().is_superset(&request().terms.conda_packages())
 }
 
 /// Writes out each use of it as a plain source, and returns the names of those sources.
 pub fn expand(definition: &mut Definition, documents: &Documents) -> Result<BTreeSet<Name>, Error> {
     let mut expanded = BTreeSet::new();
     for (name, source) in &mut definition.source {
-        let Some(base) = source.extends.take() else { continue };
+        let SourceKind::Conda { conda: specs, extends } = &mut source.kind else { continue };
+        let Some(base) = extends.take() else { continue };
         if base.as_str() != NAME {
             let error = documents.error(&base.span, format!("a source cannot extend `{base}`"));
             return Err(error.with_remedy(format!("write `extends = \"{NAME}\"`")));
         }
-        let mut specs = source.conda.take().unwrap_or_default();
         let own: BTreeSet<String> = specs.iter().map(CondaSpec::package).collect();
-        let shipped = SHIPPED.conda.iter().flatten();
-        specs.extend(shipped.filter(|spec| !own.contains(&spec.package())).cloned());
-        source.conda = Some(specs);
+        if let SourceKind::Conda { conda: shipped, .. } = &SHIPPED.kind {
+            specs.extend(shipped.iter().filter(|spec| !own.contains(&spec.package())).cloned());
+        }
         source.vars = SHIPPED.vars.clone().into_iter().chain(source.vars.clone()).collect();
         expanded.insert(name.value.clone());
     }

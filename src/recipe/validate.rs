@@ -1,16 +1,15 @@
-//! The rules that types alone cannot express: names that exist, and keys that belong together.
+//! The rules that types alone cannot express: chiefly, that names exist.
 
 use std::collections::BTreeSet;
 
 use super::document::Documents;
 use super::model::Definition;
-use super::request::Kind;
-use super::source::Source;
+use super::source::{Source, SourceKind};
 use super::values::{Located, Name};
 use super::{Error, list};
 
 pub fn validate(definition: &Definition, documents: &Documents) -> Result<(), Error> {
-    let rules = Rules { definition, documents };
+    let rules = Validator { definition, documents };
     for (name, source) in &definition.source {
         rules.source(name, source)?;
     }
@@ -39,60 +38,17 @@ pub fn validate(definition: &Definition, documents: &Documents) -> Result<(), Er
     definition.default_output.iter().try_for_each(|output| rules.output(output))
 }
 
-struct Rules<'a> {
+struct Validator<'a> {
     definition: &'a Definition,
     documents: &'a Documents,
 }
 
-impl Rules<'_> {
+impl Validator<'_> {
     fn source(&self, name: &Located<Name>, source: &Source) -> Result<(), Error> {
-        let fault =
-            |problem: &str| self.documents.error(&name.span, format!("source `{name}` {problem}"));
-        if source.requests().count() + source.path.iter().chain(&source.recipe).count() != 1 {
-            return Err(fault("must have exactly one kind").with_remedy(
-                "give one of: conda, wheels, debs, sdist, crate, url, git, path, recipe",
-            ));
-        }
-        let is_altered = source.subdir.is_some()
-            || !(source.exclude.is_empty() && source.patches.is_empty())
-            || !(source.license.is_none() && source.license_files.is_empty())
-            || !(source.may_redistribute() && source.is_locked());
-        let rules = [
-            (
-                source.recipe.is_none() && (source.output.is_some() || !source.with.is_empty()),
-                "has `output` or `with`, which go with `recipe` only",
-            ),
-            (
-                source.recipe.is_some() && is_altered,
-                "is another recipe's output, so it takes only `output`, `with`, `vars`, `version` and `vendor`",
-            ),
-            (source.git.is_some() != source.rev.is_some(), "must have `git` and `rev` together"),
-            (
-                source.debs.is_some() != source.suite.is_some(),
-                "must have `debs` and `suite` together",
-            ),
-            (source.depends && source.debs.is_none(), "has `depends`, which goes with `debs` only"),
-            (source.embed && source.path.is_none(), "has `embed`, which goes with `path` only"),
-            (
-                source.embed && !source.may_redistribute(),
-                "has `embed`, but may not be redistributed",
-            ),
-            (
-                source.sha256.is_some() && source.url.is_none() && source.path.is_none(),
-                "has `sha256`, which goes with `url` or `path` only",
-            ),
-            (
-                source.sha256_from.is_some() && (source.url.is_none() || source.sha256.is_some()),
-                "has `sha256-from`, which goes with `url`, in place of `sha256`",
-            ),
-            (!source.is_locked() && source.path.is_some(), "has `lock`, but a folder has no pin"),
-            (
-                source.request().is_some_and(|request| request.terms.written().is_empty()),
-                "lists no package",
-            ),
-        ];
-        if let Some((_, problem)) = rules.iter().find(|(broken, _)| *broken) {
-            return Err(fault(problem));
+        if source.request().is_some_and(|request| request.terms.written().is_empty()) {
+            return Err(self
+                .documents
+                .error(&name.span, format!("source `{name}` lists no package")));
         }
         let mut file_names = BTreeSet::new();
         match source
@@ -123,8 +79,8 @@ impl Rules<'_> {
 
     fn conda_source(&self, name: &Located<Name>) -> Result<(), Error> {
         self.input(name)?;
-        match self.definition.source.get(name).and_then(Source::request) {
-            Some(request) if request.terms.kind() == Kind::Conda => Ok(()),
+        match self.definition.source.get(name).map(|source| &source.kind) {
+            Some(SourceKind::Conda { .. }) => Ok(()),
             _ => Err(self.documents.error(&name.span, format!("`{name}` must be a conda source"))),
         }
     }

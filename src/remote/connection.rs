@@ -14,7 +14,7 @@ use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::{Address, Error};
-use crate::http::{passing, root_cause, stall_limit};
+use crate::http::{retryable, root_cause, stall_limit};
 
 /// An upload that is slower than this has stalled.
 const LEAST_BYTES_A_SECOND: u64 = 50_000;
@@ -118,11 +118,11 @@ pub fn fault(status: Status) -> io::Error {
         return if is_refusal {
             io::Error::new(ErrorKind::PermissionDenied, cause)
         } else {
-            passing(cause)
+            retryable(cause)
         };
     }
     let cause = match std::error::Error::source(&status) {
-        Some(broken) => return passing(root_cause(broken)),
+        Some(broken) => return retryable(root_cause(broken)),
         None if status.message().is_empty() => status.code().description().to_owned(),
         None => format!("{} ({:?})", status.message(), status.code()),
     };
@@ -134,6 +134,6 @@ pub fn fault(status: Status) -> io::Error {
         Code::InvalidArgument | Code::Unimplemented | Code::OutOfRange | Code::Cancelled => {
             io::Error::other(cause)
         }
-        _ => passing(cause),
+        _ => retryable(cause),
     }
 }

@@ -13,7 +13,7 @@ use super::protocol::{
     self, ActionResult, BlobId, BlobQuery, ExecuteMetadata, ExecuteRequest, ExecuteResponse, Named,
     Operation,
 };
-use crate::http::{Attempts, passing};
+use crate::http::{Attempts, retryable};
 use crate::progress::Task;
 use crate::store::Cleanup;
 use crate::threads::{Halt, locked};
@@ -82,7 +82,7 @@ impl Remote {
         last.error.into_result().map_err(fault)?;
         let response = ExecuteResponse::decode(&*last.response.value).map_err(io::Error::other)?;
         response.status.into_result().map_err(fault)?;
-        response.result.ok_or_else(|| passing("the action ended with no result"))
+        response.result.ok_or_else(|| retryable("the action ended with no result"))
     }
 
     /// Returns the operation once it is done.

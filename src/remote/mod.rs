@@ -18,7 +18,7 @@ pub use inputs::Blobs;
 use prost::Message;
 use protocol::{ActionResult, BlobId};
 
-use crate::http::{passing, retry};
+use crate::http::{retry, retryable};
 use crate::progress::Task;
 use crate::store::{self, from_io_error};
 use crate::threads::{Halt, locked};
@@ -180,7 +180,7 @@ impl Remote {
                 said = fs_err::read(results.join("stderr"))?;
             }
             let (code, said) = (result.exit_code, String::from_utf8_lossy(&said));
-            return Err(passing(
+            return Err(retryable(
                 format!("its worker ended early, with exit code {code}\n{said}").trim_end(),
             ));
         }

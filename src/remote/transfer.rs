@@ -12,7 +12,7 @@ use super::protocol::{
     self, BatchUpdateRequest, BatchUpdateResponse, BlobId, BlobQuery, BlobUpdate, Named,
     ReadResponse, ServerCapabilities, WriteRequest,
 };
-use crate::http::passing;
+use crate::http::retryable;
 use crate::progress;
 use crate::store::{Digest, Hashing, MAX_BYTES};
 use crate::threads::{Halt, locked};
@@ -143,7 +143,7 @@ impl Remote {
         if BlobId::new(digest, size) == *blob {
             return Ok(());
         }
-        Err(passing(format!("it sent a corrupt blob: sha256:{} arrived as {digest}", blob.hash)))
+        Err(retryable(format!("it sent a corrupt blob: sha256:{} arrived as {digest}", blob.hash)))
     }
 
     fn resource(&self, kind: &str, BlobId { hash, size }: &BlobId) -> String {

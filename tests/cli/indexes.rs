@@ -90,3 +90,50 @@ fn a_noarch_python_package_runs_in_a_step() {
     workspace.unpack(&workspace.build(&[checkout("tests/tools/noarch").to_str().unwrap()]), "tree");
     assert!(workspace.read("tree/help").starts_with("usage: meson"));
 }
+
+#[test]
+fn a_kept_index_is_downloaded_again_only_if_it_has_changed_or_is_damaged() {
+    let dates = ["Thu, 01 Jan 2026 00:00:00 GMT", "Fri, 02 Jan 2026 00:00:00 GMT"];
+    for (header, condition, stamps) in [
+        ("etag", "if-none-match", ["\"1\"", "\"2\""]),
+        ("last-modified", "if-modified-since", dates),
+    ] {
+        let workspace = Workspace::new();
+        let (edition, sent) = (workspace.write("edition", "0"), workspace.write("sent", ""));
+        let channel = Server::start(move |request, _| {
+            let edition: usize = fs_err::read_to_string(&edition).unwrap().parse().unwrap();
+            if request.path.contains(".zst") {
+                return Answer::Status("404 Not Found".to_owned());
+            } else if request.header(condition) == stamps[edition] {
+                return Answer::Status("304 Not Modified".to_owned());
+            }
+            fs_err::write(&sent, "yes").unwrap();
+            let record = json!({
+                "name": "thing", "version": edition.to_string(), "build": "0", "build_number": 0,
+                "subdir": "noarch", "size": 1, "sha256": "0".repeat(64),
+            });
+            let packages = json!({ "packages": { format!("thing-{edition}-0.tar.bz2"): record } });
+            let index = if request.path.starts_with("/noarch") { packages } else { json!({}) };
+            Answer::Page(
+                format!("200 OK\r\n{header}: {}", stamps[edition]),
+                index.to_string().into(),
+            )
+        });
+        workspace.copying_recipe("conda = ['thing']");
+        let downloads = || {
+            workspace.write("sent", "");
+            workspace
+                .command(["update"])
+                .env("BUNDLE_CONDA_CHANNEL", &channel.address)
+                .run()
+                .succeeds();
+            workspace.read("sent") == "yes"
+        };
+        assert!(downloads() && !downloads());
+        workspace.write("edition", "1");
+        assert!(downloads() && !downloads());
+        workspace.shell("for file in $BUNDLE_STORE/v1/downloads/*; do truncate -s -9 $file; done");
+        assert!(downloads());
+        assert!(workspace.read("lockfile.toml").contains("thing-1-0"));
+    }
+}

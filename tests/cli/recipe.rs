@@ -137,3 +137,24 @@ fn an_array_is_extended_by_use_when_and_extends() {
         "text/list.txt text/note.txt more/list.txt more/note.txt\n"
     );
 }
+
+#[test]
+fn what_show_prints_is_a_recipe_with_the_same_key_and_its_checks() {
+    let workspace = Workspace::new();
+    for (recipe, choice) in [
+        ("ollama-sycl", "--with ollama=0.24.0 --with gemm=onemkl"),
+        ("ollama-sycl", "--with ollama=0.40.18"),
+        ("jq", ""),
+    ] {
+        let merged = format!("recipes/{recipe}/merged.toml");
+        workspace.shell(&format!(
+            "$BUNDLE show {recipe} {choice} >shipped; $BUNDLE init {recipe}
+             $BUNDLE show {recipe} {choice} >{merged}; diff shipped {merged}
+             diff <($BUNDLE key {recipe} {choice}) <($BUNDLE key {merged}); rm -r recipes/{recipe}"
+        ));
+        let shown = workspace.read("shipped");
+        assert!(shown.contains("[check.") && !shown.contains("{{"), "{shown}");
+    }
+    let shown = workspace.bundle(["show", "hello", "--with", "greeting=hej", "--json"]).json();
+    assert_eq!(shown["step"]["compile"]["vars"]["GREETING"], "hej");
+}

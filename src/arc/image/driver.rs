@@ -13,7 +13,7 @@ use crate::image::debian::{self, Deb};
 use crate::image::system::LIBRARIES;
 use crate::image::{Files, Parts};
 use crate::progress;
-use crate::recipe::{Kind, Name, Source};
+use crate::recipe::{HashedUrl, Kind, Name, Source, SourceKind};
 use crate::store::{self, Digest, RelativePath};
 
 const CURRENT_PACKAGES: &str = "libze-intel-gpu1, intel-opencl-icd, libigdgmm12, intel-igc-core-2 \
@@ -37,11 +37,8 @@ impl FromStr for DriverPackage {
             let url = Url::from_file_path(&file).ok().filter(|_| file.is_file());
             return Ok(Self { url: url.ok_or("this is not a file")?, digest: None });
         }
-        let mut url = Url::parse(text.trim()).map_err(|error| error.to_string())?;
-        let hash = url.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
-        let hash = hash.ok_or("a URL needs its hash: write URL#sha256=HASH")?;
-        let digest = Some(hash.parse::<Digest>().map_err(|error| error.to_string())?);
-        url.set_fragment(None);
+        let HashedUrl { url, sha256 } = text.parse::<HashedUrl>().map_err(|error| error.0)?;
+        let digest = Some(sha256.ok_or("a URL needs its hash: write URL#sha256=HASH")?);
         Ok(Self { url, digest })
     }
 }
@@ -80,7 +77,9 @@ pub fn layer(
 ) -> Result<DriverLayer, Error> {
     let mut packages = Vec::new();
     let pins: Vec<Pin> = if given.is_empty() {
-        for (name, _) in sources(parts).filter(|(_, source)| source.debs.is_some()) {
+        for (name, _) in
+            sources(parts).filter(|(_, source)| matches!(source.kind, SourceKind::Debs { .. }))
+        {
             packages.extend(parts.packages(fetcher, name)?);
         }
         let addresses = addresses(parts)?;
@@ -111,9 +110,11 @@ fn sources(parts: &Parts) -> impl Iterator<Item = (&Name, &Source)> {
 }
 
 fn addresses(parts: &Parts) -> Result<Vec<DriverPackage>, Fault> {
-    let others = sources(parts).filter(|(_, source)| source.debs.is_none());
-    let packages = others.map(|(name, source)| match (&source.url, source.sha256) {
-        (Some(url), digest @ Some(_)) => Ok(DriverPackage { url: url.0.clone(), digest }),
+    let others = sources(parts).filter(|(_, it)| !matches!(it.kind, SourceKind::Debs { .. }));
+    let packages = others.map(|(name, source)| match &source.kind {
+        SourceKind::Url { url, sha256: digest @ Some(_), .. } => {
+            Ok(DriverPackage { url: url.0.clone(), digest: *digest })
+        }
         _ => Err(parts.lacks(&format!("`debs`, or `url` and `sha256`, in `{name}`"))),
     });
     packages.collect()

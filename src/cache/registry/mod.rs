@@ -173,7 +173,7 @@ fn accepted(mut response: Response) -> io::Result<Response> {
     let is_race = ["DIGEST_INVALID", "MANIFEST_BLOB_UNKNOWN"]
         .iter()
         .any(|code| body["errors"][0]["code"] == *code);
-    Err(if is_race { http::passing(cause) } else { io::Error::other(cause) })
+    Err(if is_race { http::retryable(cause) } else { io::Error::other(cause) })
 }
 
 fn refused() -> io::Error {

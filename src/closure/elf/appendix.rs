@@ -8,7 +8,7 @@ use goblin::elf::program_header::{PF_R, PF_W, PT_DYNAMIC, PT_LOAD, PT_PHDR};
 use goblin::elf::{Dyn, ProgramHeader};
 
 use super::bytes::{Damage, Patch, index, slice};
-use super::{Elf, NATIVE, SEGMENT_HEADER_SIZE};
+use super::{Elf, PAGE_SIZE, SEGMENT_HEADER_SIZE};
 
 /// Where `e_phoff` and `e_phnum` lie in the file header, and `sh_addr` in a section's.
 const SEGMENT_TABLE_FIELD: u64 = 32;
@@ -137,7 +137,7 @@ impl<'a> Appendix<'a> {
             p_paddr: address + within as u64,
             p_filesz: size as u64,
             p_memsz: size as u64,
-            p_align: NATIVE.largest_page,
+            p_align: PAGE_SIZE,
         })
     }
 
@@ -146,8 +146,8 @@ impl<'a> Appendix<'a> {
         let ends = self.elf.loads().map(|load| load.p_vaddr.saturating_add(load.p_memsz));
         let end = ends.max().filter(|end| *end < ADDRESS_SPACE);
         let end = end.ok_or(Damage("a segment lies outside the address space"))?;
-        let address = end.next_multiple_of(NATIVE.largest_page);
-        let offset = (self.elf.bytes().len() as u64).next_multiple_of(NATIVE.largest_page);
+        let address = end.next_multiple_of(PAGE_SIZE);
+        let offset = (self.elf.bytes().len() as u64).next_multiple_of(PAGE_SIZE);
         if !self.elf.is_program() || self.displaced.is_some() {
             return Ok((offset, address));
         }

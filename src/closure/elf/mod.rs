@@ -28,39 +28,10 @@ const CONTEXT: Ctx = Ctx { container: Container::Big, le: Endian::Little };
 const SEGMENT_HEADER_SIZE: usize = 56;
 const DYNAMIC_ENTRY_SIZE: usize = 16;
 
-/// What differs between the 64-bit little-endian machines.
-pub struct Machine {
-    code: u16,
-    pub interpreter: &'static str,
-    copy_relocation: u32,
-    call_relocation: u32,
-    largest_page: u64,
-}
-
-impl Machine {
-    /// The soname of the interpreter.
-    pub fn loader(&self) -> &'static str {
-        self.interpreter.rsplit('/').next().unwrap_or_default()
-    }
-}
-
-pub const NATIVE: Machine = if cfg!(target_arch = "aarch64") {
-    Machine {
-        code: header::EM_AARCH64,
-        interpreter: "/lib/ld-linux-aarch64.so.1",
-        copy_relocation: goblin::elf::reloc::R_AARCH64_COPY,
-        call_relocation: goblin::elf::reloc::R_AARCH64_JUMP_SLOT,
-        largest_page: 0x1_0000,
-    }
-} else {
-    Machine {
-        code: header::EM_X86_64,
-        interpreter: "/lib64/ld-linux-x86-64.so.2",
-        copy_relocation: goblin::elf::reloc::R_X86_64_COPY,
-        call_relocation: goblin::elf::reloc::R_X86_64_JUMP_SLOT,
-        largest_page: 0x1000,
-    }
-};
+pub const INTERPRETER: &str = "/lib64/ld-linux-x86-64.so.2";
+/// The soname of the interpreter.
+pub const LOADER: &str = "ld-linux-x86-64.so.2";
+const PAGE_SIZE: u64 = 0x1000;
 
 /// Why a file is neither a program nor a library here.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -69,7 +40,7 @@ pub enum Unusable {
     NotElf,
     #[error("it is a linker script, not an ELF file")]
     LinkerScript,
-    /// The only kind that the loader's search passes over.
+    /// The only kind that the loader's search skips.
     #[error("it is an ELF file for another machine or word size")]
     Foreign,
     #[error("it is a big-endian ELF file")]
@@ -272,7 +243,7 @@ fn parse_header(bytes: &[u8]) -> Result<Header, Unusable> {
         _ => return Err(Damage("its word size or byte order is invalid").into()),
     }
     let header = goblin::elf::Elf::parse_header(bytes).map_err(|_| TRUNCATED)?;
-    if header.e_machine != NATIVE.code {
+    if header.e_machine != header::EM_X86_64 {
         Err(Unusable::Foreign)
     } else if !matches!(header.e_type, ET_EXEC | ET_DYN) {
         Err(Unusable::NoCode)

@@ -6,11 +6,12 @@ use goblin::elf::dynamic::{
     DF_1_NOW, DF_BIND_NOW, DT_BIND_NOW, DT_FLAGS, DT_FLAGS_1, DT_GNU_HASH, DT_HASH, DT_JMPREL,
     DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_SYMTAB, DT_VERDEF, DT_VERNEED, DT_VERSYM,
 };
+use goblin::elf::reloc::{R_X86_64_COPY, R_X86_64_JUMP_SLOT};
 use goblin::elf::sym::{STB_GLOBAL, STB_LOCAL, st_bind};
 use goblin::elf::symver::{VER_FLG_BASE, VER_FLG_WEAK, VERSYM_HIDDEN, VERSYM_VERSION};
 
+use super::Elf;
 use super::bytes::{Damage, TRUNCATED, index, slice, text_at, u16_at, u32_at};
-use super::{Elf, NATIVE};
 
 const SYMBOL_SIZE: usize = 24;
 const RELOCATION_SIZE: usize = 24;
@@ -119,7 +120,7 @@ impl<'a> Symbols<'a> {
         self.for_each_relocation(|symbol, kind| {
             let (binding, is_defined) = self.state(symbol)?;
             // A program defines the variables that it copies out of its libraries.
-            if binding == STB_GLOBAL && (!is_defined || kind == NATIVE.copy_relocation) {
+            if binding == STB_GLOBAL && (!is_defined || kind == R_X86_64_COPY) {
                 wanted.push(symbol);
             }
             Ok(())
@@ -144,7 +145,7 @@ impl<'a> Symbols<'a> {
         }
         let (mut called, mut at_once) = (HashSet::new(), HashSet::new());
         self.for_each_relocation(|symbol, kind| {
-            if kind == NATIVE.call_relocation { &mut called } else { &mut at_once }.insert(symbol);
+            if kind == R_X86_64_JUMP_SLOT { &mut called } else { &mut at_once }.insert(symbol);
             Ok(())
         })?;
         called.difference(&at_once).map(|symbol| self.name(*symbol)).collect()

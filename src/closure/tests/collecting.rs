@@ -131,14 +131,14 @@ fn two_releases_share_a_process_only_if_versions_keep_them_apart() {
     let pack = |flags: &str| {
         let fixture = Fixture::new();
         fixture.write("versions", "V1 { b; };");
-        fixture.library("deps/libsycl.so.7", B, flags);
-        fixture.library("deps/libsycl.so.8", B, flags);
-        fixture.library("deps/liba.so", A_VIA_B, "deps/libsycl.so.7");
-        fixture.program("tree/app", MAIN, "deps/liba.so deps/libsycl.so.8");
+        fixture.library("deps/libsame.so.7", B, flags);
+        fixture.library("deps/libsame.so.8", B, flags);
+        fixture.library("deps/liba.so", A_VIA_B, "deps/libsame.so.7");
+        fixture.program("tree/app", MAIN, "deps/liba.so deps/libsame.so.8");
         fixture.pack()
     };
-    assert_fails(pack(""), &["app -> lib/libsycl.so.8", "app -> lib/liba.so -> lib/libsycl.so.7"]);
-    assert_fails(pack("-Wl,--version-script=versions"), &["app -> lib/libsycl.so.8"]);
+    assert_fails(pack(""), &["app -> lib/libsame.so.8", "app -> lib/liba.so -> lib/libsame.so.7"]);
+    assert_fails(pack("-Wl,--version-script=versions"), &["app -> lib/libsame.so.8"]);
     pack("-Wl,--default-symver").unwrap().assert_runs("app");
 }
 

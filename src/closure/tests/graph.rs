@@ -84,7 +84,7 @@ impl Template {
 pub struct Generator {
     program: Template,
     library: Template,
-    /// Allows what no edit can mend: different files under one name, and needed paths.
+    /// Allows what no edit can fix: different files under one name, and needed paths.
     unruly: bool,
 }
 

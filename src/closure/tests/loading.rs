@@ -3,7 +3,7 @@
 use super::fixture::{
     A, A_VIA_B, A_VIA_PLUGIN, B, Fixture, MAIN, RPATH, RUNPATH, assert_fails, names,
 };
-use crate::closure::elf::NATIVE;
+use crate::closure::elf::LOADER;
 use crate::closure::{EdgeKind, resolve};
 
 #[test]
@@ -58,7 +58,7 @@ fn a_needed_path_means_another_file_in_each_folder() {
 
 #[test]
 fn the_loader_is_the_hosts_whatever_has_its_name_in_the_tree() {
-    let (fixture, loader) = (Fixture::new(), NATIVE.loader());
+    let (fixture, loader) = (Fixture::new(), LOADER);
     fixture.library(&format!("tree/{loader}"), A, "");
     fixture.program("tree/app", MAIN, &format!("tree/{loader} {RPATH}$ORIGIN"));
     assert!(!fixture.runs("tree/app"));
@@ -67,7 +67,7 @@ fn the_loader_is_the_hosts_whatever_has_its_name_in_the_tree() {
 }
 
 #[test]
-fn a_library_of_another_class_or_machine_is_passed_over() {
+fn a_library_of_another_class_or_machine_is_skipped() {
     const CLASS: usize = 4;
     const MACHINE: usize = 18;
     for (field, value) in [(CLASS, 1), (MACHINE, 243)] {
@@ -84,7 +84,7 @@ fn a_library_of_another_class_or_machine_is_passed_over() {
 
         fs_err::rename(fixture.path("tree/lib"), fixture.path("deps")).unwrap();
         fixture.search = vec!["tree/first"];
-        assert_fails(fixture.pack(), &["was not found", "first/liba.so` was passed over"]);
+        assert_fails(fixture.pack(), &["was not found", "first/liba.so` was skipped"]);
         fixture.search.push("deps");
         fixture.pack().unwrap().assert_runs("app");
     }

@@ -7,7 +7,7 @@ use super::fixture::run;
 use super::graph::Generator;
 use super::{Random, setting};
 use crate::closure::loader::Loader;
-use crate::closure::stage::Stage;
+use crate::closure::stage::Staged;
 use crate::closure::walk::{Callers, load};
 use crate::closure::{Error, Layout, Rules};
 
@@ -33,13 +33,13 @@ fn real(tree: &Path, rules: &Rules) -> Outcome {
 }
 
 fn modelled(layout: &Layout, rules: &Rules) -> Outcome {
-    let mut stage = Stage::new(layout, &rules.provided).unwrap();
+    let mut stage = Staged::new(layout, &rules.provided).unwrap();
     let root = stage.objects.iter().position(|object| object.path.as_str() == "bin/app").unwrap();
     let mut callers = Callers::new(&stage, rules).unwrap();
     let mut loader = Loader {
         stage: &mut stage,
         rules,
-        mend: &mut |stage, asked| Err(asked.not_in_tree(stage)),
+        on_missing: &mut |stage, asked| Err(asked.not_in_tree(stage)),
     };
     match load(root, &mut loader, &mut callers) {
         Ok(process) => {
@@ -72,15 +72,15 @@ fn the_same_files_load_in_the_same_order() {
 #[test]
 fn every_graph_loads_once_it_is_collected() {
     let (generator, cases) = (Generator::new(false), setting("BUNDLE_TEST_GRAPHS", 100));
-    let mut mended = 0;
+    let mut fixed = 0;
     for seed in 0..cases {
         let fixture = generator.generate(&mut Random(seed));
         let packed = fixture.pack().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let outcome = real(&packed.path(""), &fixture.rules);
         assert!(outcome.is_ok(), "seed {seed}: {outcome:?}");
         assert_eq!(modelled(&packed.layout, &fixture.rules), outcome, "seed {seed}");
-        mended += u64::from(real(&fixture.path("tree"), &fixture.rules).is_err());
+        fixed += u64::from(real(&fixture.path("tree"), &fixture.rules).is_err());
     }
-    println!("{cases} graphs load once collected; {mended} did not before");
-    assert!(mended > cases / 5, "{mended} of {cases} needed mending");
+    println!("{cases} graphs load once collected; {fixed} did not before");
+    assert!(fixed > cases / 5, "{fixed} of {cases} needed a fix");
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::fixture::{Fixture, Packed, run};
-use crate::closure::elf::NATIVE;
+use crate::closure::elf::INTERPRETER;
 use crate::closure::{
     Layout, Node, Origin, Placed, Soname, glibc_libraries, system_library_folders,
 };
@@ -17,7 +17,7 @@ const SAMPLE: usize = 20;
 /// The libraries beside glibc's that the loader maps for `file`, without running it. `None` if a
 /// library or a symbol is missing.
 fn traced(file: &Path) -> Option<BTreeSet<PathBuf>> {
-    let mut loader = Command::new(NATIVE.interpreter);
+    let mut loader = Command::new(INTERPRETER);
     let output = run(loader.arg(file).env("LD_TRACE_LOADED_OBJECTS", "1").env("LD_WARN", "1"));
     let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     if !output.status.success() || report.contains("not found") || report.contains("undefined") {

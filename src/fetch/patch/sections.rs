@@ -1,5 +1,5 @@
 //! Cuts a patch into one section a file. The library reads each; given the whole, it would drop
-//! the dates, and pass over whatever is not in the one style that it was told of.
+//! the dates, and skip whatever is not in the one style that it was told of.
 
 use super::PatchError;
 
@@ -16,7 +16,7 @@ const GIT_HEADERS: [&str; 11] = [
     "dissimilarity index ",
     "index ",
 ];
-/// How lines start and end that must not be passed over as if they were prose.
+/// How lines start and end that must not be skipped as if they were prose.
 const UNREADABLE: [(&str, &str, &str); 5] = [
     ("Binary files ", " differ\n", "a binary file"),
     ("GIT binary patch", "", "a binary diff"),

@@ -7,7 +7,7 @@ use super::{Error, archive, http};
 use crate::store::RelativePath;
 
 /// Why it may not be the file that was meant.
-pub fn doubt(
+pub fn objection(
     arrived: &http::Arrived,
     name: &RelativePath,
     file: &Path,

@@ -1,0 +1,156 @@
+//! The keys of a `[source]` table, as it is written, and the one kind of source that they make.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::patch::Patch;
+use super::source::{Source, SourceKind};
+use super::spec::{CondaSpec, CrateSpec, PythonSpec, SourceUrl};
+use super::values::{Located, Name, Variables};
+use crate::store::{Digest, RelativePath};
+
+/// A tree that steps and outputs take files from. Give exactly one of `conda`, `wheels`, `debs`,
+/// `sdist`, `crate`, `url`, `git`, `path` and `recipe`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+#[schemars(rename = "Source")]
+pub struct SourceKeys {
+    /// Match specs for conda-forge, solved with their dependencies.
+    conda: Option<BTreeSet<CondaSpec>>,
+    /// With "standard", `conda` adds to the standard build environment.
+    extends: Option<Located<Name>>,
+    /// Python wheels as `NAME==VERSION`, without their dependencies.
+    wheels: Option<BTreeSet<PythonSpec>>,
+    /// Debian packages from `suite`.
+    debs: Option<BTreeSet<Name>>,
+    suite: Option<Name>,
+    /// Whether `debs` brings in what the packages depend on.
+    depends: bool,
+    /// A Python source archive as `NAME==VERSION`.
+    sdist: Option<PythonSpec>,
+    /// A Rust crate as `NAME@VERSION`.
+    #[serde(rename = "crate")]
+    krate: Option<CrateSpec>,
+    /// An archive to unpack, or any other file.
+    url: Option<SourceUrl>,
+    /// A repository, at `rev`.
+    git: Option<SourceUrl>,
+    /// A commit, tag or branch.
+    rev: Option<String>,
+    /// A folder, relative to the file that names it.
+    path: Option<Located<String>>,
+    /// Another recipe, by a path relative to this file. The tree is its artifact, unpacked.
+    recipe: Option<Located<String>>,
+    /// Which of that recipe's outputs.
+    output: Option<Name>,
+    /// Values for that recipe's options.
+    with: BTreeMap<Name, Name>,
+    /// What the file at `url`, or the tree at `path`, must hash to.
+    #[schemars(with = "Option<String>")]
+    sha256: Option<Digest>,
+    /// A file as `sha256sum` writes it, which has the hash of the file at `url`.
+    sha256_from: Option<SourceUrl>,
+    /// With `false`, it is pinned in the store when it is first needed, and not in the lockfile.
+    lock: Option<bool>,
+    /// What its makers call this tree. Steps get it as `NAME_VERSION`.
+    version: Option<String>,
+    /// Whether the artifact carries a copy of `path`, so that anyone can rebuild it.
+    embed: bool,
+    /// The folder that becomes the source's root.
+    subdir: Option<Located<RelativePath>>,
+    /// Patterns for the files and folders to leave out, relative to the root after `subdir`.
+    exclude: Vec<Located<String>>,
+    /// Unified diffs, applied in order with one leading folder stripped.
+    patches: Vec<Located<Patch>>,
+    /// The licence, where the package states none or the wrong one.
+    license: Option<String>,
+    /// Patterns for the licence texts, relative to the root before `subdir`.
+    license_files: Vec<Located<String>>,
+    /// Whether its files must ship byte for byte.
+    vendor: bool,
+    /// With `false`, no file of it may enter an artifact or a public cache.
+    redistribute: Option<bool>,
+    /// Variables for every step and check that uses this source.
+    vars: Variables,
+}
+
+const ONE_KIND: &str = "a source must have exactly one kind: \
+    conda, wheels, debs, sdist, crate, url, git, path or recipe";
+
+impl SourceKeys {
+    /// Takes the first kind that is written, with the keys that go with it.
+    fn take_kind(&mut self) -> Result<Option<SourceKind>, &'static str> {
+        Ok(Some(if self.conda.is_some() || self.extends.is_some() {
+            let conda = self.conda.take().unwrap_or_default();
+            SourceKind::Conda { conda, extends: self.extends.take() }
+        } else if let Some(debs) = self.debs.take() {
+            let suite = self.suite.take().ok_or("`debs` needs a `suite`")?;
+            SourceKind::Debs { debs, suite, depends: take(&mut self.depends) }
+        } else if let Some(url) = self.url.take() {
+            let sha256_from = self.sha256_from.take_if(|_| self.sha256.is_none());
+            SourceKind::Url { url, sha256: self.sha256.take(), sha256_from }
+        } else if let Some(git) = self.git.take() {
+            SourceKind::Git { git, rev: self.rev.take().ok_or("`git` needs a `rev`")? }
+        } else if let Some(path) = self.path.take() {
+            SourceKind::Path { path, sha256: self.sha256.take() }
+        } else if let Some(recipe) = self.recipe.take() {
+            SourceKind::Recipe { recipe, output: self.output.take(), with: take(&mut self.with) }
+        } else {
+            return Ok((self.wheels.take().map(|wheels| SourceKind::Wheels { wheels }))
+                .or_else(|| self.sdist.take().map(|sdist| SourceKind::Sdist { sdist }))
+                .or_else(|| self.krate.take().map(|krate| SourceKind::Crate { krate })));
+        }))
+    }
+}
+
+impl TryFrom<SourceKeys> for Source {
+    type Error = &'static str;
+
+    fn try_from(mut keys: SourceKeys) -> Result<Self, Self::Error> {
+        let (Some(kind), Ok(None)) = (keys.take_kind()?, keys.take_kind()) else {
+            return Err(ONE_KIND);
+        };
+        let is_folder = matches!(kind, SourceKind::Path { .. });
+        let is_altered = keys.subdir.is_some()
+            || !(keys.exclude.is_empty() && keys.patches.is_empty())
+            || !(keys.license.is_none() && keys.license_files.is_empty())
+            || [keys.redistribute, keys.lock].contains(&Some(false));
+        let faults = [
+            (
+                keys.output.is_some() || !keys.with.is_empty(),
+                "`output` and `with` go with `recipe` only",
+            ),
+            (keys.rev.is_some(), "`rev` goes with `git` only"),
+            (keys.suite.is_some() || keys.depends, "`suite` and `depends` go with `debs` only"),
+            (keys.sha256.is_some(), "`sha256` goes with `url` or `path` only"),
+            (keys.sha256_from.is_some(), "`sha256-from` goes with `url`, in place of `sha256`"),
+            (keys.embed && !is_folder, "`embed` goes with `path` only"),
+            (keys.embed && keys.redistribute == Some(false), "`embed` would redistribute it"),
+            (keys.lock == Some(false) && is_folder, "a folder has no pin to `lock`"),
+            (
+                is_altered && matches!(kind, SourceKind::Recipe { .. }),
+                "it is another recipe's output, so it takes only `output`, `with`, `vars`, `version` and `vendor`",
+            ),
+        ];
+        if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
+            return Err(fault);
+        }
+        Ok(Self {
+            kind,
+            lock: keys.lock,
+            version: keys.version,
+            embed: keys.embed,
+            subdir: keys.subdir,
+            exclude: keys.exclude,
+            patches: keys.patches,
+            license: keys.license,
+            license_files: keys.license_files,
+            vendor: keys.vendor,
+            redistribute: keys.redistribute,
+            vars: keys.vars,
+        })
+    }
+}
