@@ -15,6 +15,7 @@ mod image;
 mod install;
 mod lock;
 mod name_service;
+mod process;
 mod progress;
 mod recipe;
 mod remote;

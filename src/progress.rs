@@ -116,6 +116,10 @@ impl Task {
         Self { name: name.to_string(), spinner, last_line: Mutex::new(Instant::now()) }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn status(&self, status: &str) {
         self.spinner.set_message(status.to_owned());
         if self.spinner.is_hidden()

@@ -5,6 +5,7 @@ use std::fmt;
 use std::process::{Command, Stdio};
 
 use super::Fault;
+use crate::process::announce;
 use crate::progress;
 
 #[derive(Clone)]
@@ -53,7 +54,7 @@ impl Invocation {
     }
 
     pub fn output(&self) -> Result<String, Fault> {
-        let output = self.command().output().map_err(|error| self.failed(&error))?;
+        let output = announce(&mut self.command()).output().map_err(|error| self.failed(&error))?;
         if !output.status.success() {
             return Err(self.failed(&String::from_utf8_lossy(&output.stderr).trim()));
         }

@@ -10,12 +10,12 @@ pub mod install;
 mod invocation;
 mod log;
 mod ollama;
-mod process;
 mod server;
 pub mod setup;
 mod supplier;
 pub mod testbed;
 
+use crate::process;
 pub use invocation::quote;
 pub use ollama::{Ollama, RECIPE};
 pub use supplier::Supplier;

@@ -8,9 +8,9 @@ use miette::Diagnostic;
 
 use super::host::{Service, System, children, file_name};
 use super::library::{Library, Shortfall};
-use super::process::Process;
 use super::{Error, Fault, some_of};
 use crate::artifact::{Artifact, METADATA_FOLDER, Manifest, in_lib64};
+use crate::process::Process;
 use crate::recipe::{Family, Place};
 use crate::store::RelativePath;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Ollama;
 use super::ollama::WHOLE;
-use crate::build::{Builder, Origin, bubblewrap};
+use crate::build::{Builder, bubblewrap};
 use crate::cache::Caches;
 use crate::fetch::Fetcher;
 use crate::recipe::{Family, Place};
@@ -34,7 +34,7 @@ impl Supplier {
     pub fn build(&self, selected: &Selected) -> miette::Result<PathBuf> {
         let (target, store) = (selected.target()?, self.access.open()?);
         let builder = self.builder(&store)?;
-        if !builder.is_remote() && builder.plan(&target)?.from == Origin::Build {
+        if !builder.is_remote() && builder.plan(&target)?.runs_steps() {
             // Before the gigabytes are downloaded.
             bubblewrap::locate(&builder.fetcher)?;
         }

@@ -7,17 +7,21 @@ use serde::Serialize;
 use super::host::{Driver, Gpu, OPENCL_VENDORS, System};
 use super::image::{DriverPackage, driver_root};
 use super::{Error, Fault};
-use crate::build::Root;
+use crate::build::CheckRoot;
 use crate::fetch::Fetcher;
-use crate::recipe::{Device, list};
+use crate::recipe::{Name, list};
 use crate::store::RelativePath;
 
+/// What `--device` takes.
+pub const DEVICES: [&str; 3] = [PROCESSOR, "gpu", SIMULATED];
+const PROCESSOR: &str = "cpu";
+pub const SIMULATED: &str = "sim";
 const RENDER_NODES: &str = "/dev/dri";
 /// What a GPU's user-space driver needs from the host.
 const HOST_FOLDERS: [&str; 6] = ["/usr", "/lib", "/lib64", "/etc", "/opt", "/sys"];
 
 pub struct Testbed {
-    pub root: Root,
+    pub root: CheckRoot,
     pub facts: Facts,
 }
 
@@ -39,26 +43,26 @@ pub struct Host {
 
 impl Testbed {
     pub fn prepare(
-        device: Device,
+        device: &Name,
         fetcher: &Fetcher<'_>,
         driver: &[DriverPackage],
     ) -> Result<Self, Error> {
-        Ok(match device {
-            Device::Cpu => Self { root: Root::Bare, facts: Facts::default() },
-            Device::Sim => {
+        Ok(match device.as_str() {
+            PROCESSOR => Self { root: CheckRoot::Bare, facts: Facts::default() },
+            SIMULATED => {
                 let root = driver_root(fetcher, driver)?;
                 if root.folder.tree.below(&RelativePath::fixed(OPENCL_VENDORS)).next().is_none() {
                     let problem = "the driver has no OpenCL part, without which oneMKL crashes";
                     return Err(Fault::new(problem, "add intel-opencl-icd to --driver").into());
                 }
                 let facts = Facts { driver: Some(root.release), host: None };
-                Self { root: Root::Tree(root.folder), facts }
+                Self { root: CheckRoot::Tree(root.folder), facts }
             }
-            Device::Gpu if Path::new(RENDER_NODES).exists() => Self {
-                root: Root::Host { folders: &HOST_FOLDERS, devices: RENDER_NODES },
+            _ if Path::new(RENDER_NODES).exists() => Self {
+                root: CheckRoot::Host { folders: &HOST_FOLDERS, devices: RENDER_NODES },
                 facts: describe(&System::at(Path::new("/"))?),
             },
-            Device::Gpu => {
+            _ => {
                 let problem = format!("this machine has no {RENDER_NODES}, so no GPU to check on");
                 let remedy = "`bundle doctor` says why; without --device gpu, the checks run on the processor";
                 return Err(Fault::new(problem, remedy).into());

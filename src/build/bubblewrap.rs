@@ -1,97 +1,41 @@
-//! Finds bubblewrap, and explains a machine that does not let it run.
+//! Finds bubblewrap: the host's, or else a pinned one.
 
-use std::path::Path;
-use std::process::Stdio;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use super::Error;
-use super::sandbox::{Bubblewrap, Sandbox};
-use crate::fetch::Fetcher;
+use super::exec::{Bubblewrap, probe};
+use crate::fetch::{Fetcher, PinnedSource};
 use crate::lock::{Lockfile, Pinned};
 use crate::recipe::{Family, Place, Recipe};
-use crate::store::{Area, Digest};
+use crate::store::{Area, Digest, Store};
 
 /// Its place in the pinned tree.
 pub const PROGRAM: &str = "bin/bwrap";
-
-/// The shipped recipe whose source is used where the host has no `bwrap`.
 const RECIPE: &str = "bubblewrap";
 
-/// The recipe and pins of the fallback bubblewrap.
-pub fn fallback() -> Result<(Recipe, Lockfile), Error> {
-    Ok((Family::open(Place::shipped(RECIPE))?.select(&[], &[])?, Lockfile::shipped(RECIPE)?))
+/// The source that is used on a farm, and where the host has no `bwrap`.
+pub fn pinned() -> Result<PinnedSource<'static>, Error> {
+    static SHIPPED: OnceLock<(Recipe, Lockfile)> = OnceLock::new();
+    let recipe = Family::open(Place::shipped(RECIPE))?.select(&[], &[])?;
+    let lockfile = Lockfile::shipped(RECIPE)?;
+    let (recipe, lockfile) = SHIPPED.get_or_init(|| (recipe, lockfile));
+    Ok(Pinned { recipe, lockfile }.all_sources()?[0])
 }
 
-/// The host's bubblewrap, else the pinned one. It has been seen to work.
+pub fn on_host() -> Option<PathBuf> {
+    which::which("bwrap").ok()
+}
+
+/// One that has been seen to work, for use outside a graph.
 pub fn locate(fetcher: &Fetcher<'_>) -> Result<Bubblewrap, Error> {
-    let program = match which::which("bwrap") {
-        Ok(program) => program,
-        Err(_) => fetcher.store.path(Area::Trees, pinned(fetcher)?).join(PROGRAM),
-    };
+    let tree = on_host().is_none().then(|| super::fetch(fetcher, &[pinned()?], 1)).transpose()?;
+    start(fetcher.store, tree.map(|trees| trees[0]))
+}
+
+/// The one in the pinned `tree`, or else the host's.
+pub(super) fn start(store: &Store, tree: Option<Digest>) -> Result<Bubblewrap, Error> {
+    let pinned = tree.map(|tree| store.path(Area::Trees, tree).join(PROGRAM));
+    let program = pinned.or_else(on_host).unwrap_or_else(|| "bwrap".into());
     probe(Bubblewrap { start: vec![program.into()], keeps_outer_proc: false })
-}
-
-pub fn pinned(fetcher: &Fetcher<'_>) -> Result<Digest, Error> {
-    let (recipe, lockfile) = fallback()?;
-    let trees = fetcher.sources(&Pinned { recipe: &recipe, lockfile: &lockfile }.all_sources()?)?;
-    Ok(trees[0])
-}
-
-/// The root is empty, so reaching the point where the program is missing is success.
-pub fn probe(program: Bubblewrap) -> Result<Bubblewrap, Error> {
-    const ABSENT: &str = "/nothing-is-here";
-    let output = Sandbox::new().command(&program, "/", &[ABSENT]).stdin(Stdio::null()).output();
-    let cause = match output {
-        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        Err(error) => format!("{}: {error}", program.start[0].display()),
-    };
-    if cause.contains(ABSENT) {
-        return Ok(program);
-    }
-    let setting = |name: &str| {
-        fs_err::read_to_string(Path::new("/proc/sys").join(name))
-            .ok()
-            .map(|value| value.trim().to_owned())
-    };
-    Err(Error::Sandbox { remedy: remedy(&cause, setting).to_owned(), cause })
-}
-
-fn remedy(cause: &str, setting: impl Fn(&str) -> Option<String>) -> &'static str {
-    let is = |name: &str, value: &str| setting(name).as_deref() == Some(value);
-    if cause.contains("Unknown option") {
-        "this bubblewrap is too old: install 0.5 or later, or take it off PATH so that the pinned one is used"
-    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor refuses user namespaces to programs without a profile. Give bwrap one, or run\n\
-         sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
-    } else if is("kernel/unprivileged_userns_clone", "0") {
-        "user namespaces are turned off for ordinary users. Run\nsudo sysctl kernel.unprivileged_userns_clone=1"
-    } else if is("user/max_user_namespaces", "0") {
-        "user namespaces are turned off. Run\nsudo sysctl user.max_user_namespaces=15000"
-    } else {
-        "the sandbox needs user namespaces, which containers refuse by default. Start the container with\n\
-         --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::remedy;
-
-    #[test]
-    fn the_remedy_names_the_setting_that_refuses_namespaces() {
-        for (name, value, expected) in [
-            (
-                "kernel/apparmor_restrict_unprivileged_userns",
-                "1",
-                "apparmor_restrict_unprivileged_userns=0",
-            ),
-            ("kernel/unprivileged_userns_clone", "0", "unprivileged_userns_clone=1"),
-            ("user/max_user_namespaces", "0", "max_user_namespaces="),
-            ("user/max_user_namespaces", "100", "seccomp=unconfined"),
-        ] {
-            let advice = remedy("bwrap: Permission denied", |asked| {
-                (asked == name).then(|| value.to_owned())
-            });
-            assert!(advice.contains(expected), "{name}={value}: {advice}");
-        }
-    }
 }

@@ -1,110 +1,45 @@
-//! Builds a target, doing only the work whose result the store lacks.
+//! Builds a target, doing only the work whose result the store lacks. [`graph`] decides what to
+//! do and when, [`exec`] runs steps, [`pack`] makes artifacts, and [`check`] tries them.
 
 pub mod bubblewrap;
-mod budget;
 mod check;
-mod credits;
-mod earlier;
 mod error;
-mod estimates;
-mod farm;
+mod exec;
 mod graph;
-mod local;
-mod nested;
-mod package;
-mod perform;
-mod plan;
-mod provenance;
-mod publish;
+mod pack;
+mod pool;
+mod push;
 mod rebuild;
 mod records;
-mod roots;
-mod sandbox;
-mod schedule;
 mod shell;
-mod stage;
-mod step;
-mod surroundings;
-mod survey;
 mod target;
-mod timeline;
-mod trace;
-mod variation;
-mod watchdog;
-pub mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, OnceLock};
-use std::time::SystemTime;
+use std::num::NonZeroUsize;
+use std::sync::{LazyLock, Mutex};
 
-pub use check::Report as CheckReport;
+pub use check::{CheckRoot, DeviceChoice, Report as CheckReport};
 pub use error::Error;
-pub use estimates::CriticalPath;
-use estimates::Estimates;
-use graph::{Graph, NodeId, Work};
-pub use plan::{Plan, StepPlan};
-pub use provenance::{is_checksum, is_statement};
-pub use publish::push_inputs;
-pub use rebuild::Cause;
+pub use exec::worker;
+use exec::{Executor, Farm, Local};
+pub use graph::{CriticalPath, NodeKind, Plan, Timeline, root_sources};
+use graph::{Graph, Scheduler};
+pub use pack::{Built, is_checksum, is_statement};
+pub use push::{Pusher, push_inputs};
+pub use rebuild::{Cause, rebuild};
 pub use records::{Variant, latest_record, run_of_record};
-use roots::Purpose;
-use sandbox::Bubblewrap;
-use schedule::{Walk, Walked};
 use serde::Serialize;
-pub use surroundings::{DeviceChoice, Root};
+pub use shell::Shell;
 pub use target::Target;
-pub use timeline::Timeline;
-use variation::Variation;
 
 use crate::cache::Caches;
 use crate::fetch::{Fetcher, PinnedSource};
-use crate::lock::Pinned;
-use crate::recipe::{Name, Recipe};
-use crate::remote::{Properties, Remote};
-use crate::store::{self, Digest, Entry, Store};
-use crate::threads::{Halt, locked};
+use crate::recipe::Name;
+use crate::remote::Remote;
+use crate::store::Digest;
+use crate::threads::locked;
 
 static NO_CACHES: LazyLock<Caches> = LazyLock::new(Caches::default);
-
-pub struct Builder<'a> {
-    pub fetcher: Fetcher<'a>,
-    caches: &'a Caches,
-    /// Where steps run, if not here.
-    remote: Option<Remote>,
-    worker_properties: Mutex<Option<Properties>>,
-    jobs: usize,
-    bubblewrap: OnceLock<Bubblewrap>,
-    /// The trees whose times and modes have been seen to.
-    sealed: Mutex<BTreeSet<Digest>>,
-    /// Of the latest walk that did anything.
-    timeline: Mutex<Option<Timeline>>,
-    variation: Variation,
-    /// In a rebuild, whose own store does not last: the store that keeps its logs and failures.
-    lasting: Option<&'a Store>,
-}
-
-/// An artifact in the store.
-#[derive(Serialize)]
-pub struct Built {
-    pub path: PathBuf,
-    pub key: Digest,
-    /// Of the release that built it.
-    pub epoch: u32,
-    pub digest: Digest,
-    pub size: u64,
-    /// Whether it was a hit, in the store or in a shared cache.
-    pub cached: bool,
-    pub from: Origin,
-    /// The `.sha256` file.
-    pub checksum: PathBuf,
-    #[serde(skip)]
-    pub checksum_digest: Digest,
-    /// The in-toto statement.
-    pub provenance: PathBuf,
-    #[serde(skip)]
-    pub provenance_digest: Digest,
-}
 
 /// Where a result came from, or would.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -115,20 +50,20 @@ pub enum Origin {
     Build,
 }
 
+/// The way in for commands: it plans a graph for each request, and hands that to the scheduler.
+pub struct Builder<'a> {
+    pub fetcher: Fetcher<'a>,
+    caches: &'a Caches,
+    executor: Box<dyn Executor>,
+    jobs: usize,
+    /// Of the latest artifact that was asked for.
+    timeline: Mutex<Timeline>,
+}
+
 impl<'a> Builder<'a> {
     pub fn new(fetcher: Fetcher<'a>, jobs: usize) -> Self {
-        Self {
-            fetcher,
-            caches: &NO_CACHES,
-            remote: None,
-            worker_properties: Mutex::default(),
-            jobs,
-            sealed: Mutex::default(),
-            timeline: Mutex::default(),
-            bubblewrap: OnceLock::new(),
-            variation: Variation::default(),
-            lasting: None,
-        }
+        let executor = Box::new(Local::default());
+        Self { fetcher, caches: &NO_CACHES, executor, jobs, timeline: Mutex::default() }
     }
 
     /// Asks `caches` for artifacts, steps and inputs before making or fetching them.
@@ -138,15 +73,21 @@ impl<'a> Builder<'a> {
     }
 
     pub fn with_remote(self, remote: Option<Remote>) -> Self {
-        Self { remote, ..self }
+        let Some(remote) = remote else { return self };
+        Self { executor: Box::new(Farm::new(remote)), ..self }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.executor.is_remote()
     }
 
     pub fn take_timeline(&self) -> Timeline {
-        locked(&self.timeline).take().unwrap_or_else(|| Timeline::new(&Graph::default(), &[]))
+        std::mem::take(&mut locked(&self.timeline))
     }
 
-    pub fn store(&self) -> &'a Store {
-        self.fetcher.store
+    /// Uses the network only to ask the caches for their entries.
+    pub fn plan(&self, target: &Target<'_>) -> Result<Plan, Error> {
+        Plan::new(self.fetcher.store, self.caches, self.scheduler().graph()?, target)
     }
 
     pub fn build(&self, target: &Target<'_>) -> Result<Built, Error> {
@@ -154,123 +95,65 @@ impl<'a> Builder<'a> {
     }
 
     /// The artifact from the store, else from a cache, else built if that is allowed.
-    pub fn obtain_exactly(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
-        self.built(target, self.artifact(target, may_build)?)
-    }
-
-    fn artifact(&self, target: &Target<'_>, may_build: bool) -> Result<(Digest, Origin), Error> {
+    pub fn obtain(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
+        let store = self.fetcher.store;
         // The commonest case is spared the planning.
-        if let Some(tree) = self.store().result(provenance::result_key(target)) {
-            return self.root_artifact(target, Origin::Store).map(|()| (tree, Origin::Store));
+        if let Some(tree) = store.result(target.result_key()) {
+            graph::root_artifact(store, target, Origin::Store)?;
+            return Built::open(store, target, tree, Origin::Store);
         }
-        let (graph, artifact) = Graph::of(target)?;
-        Ok(self.walk(target.pinned.recipe, &graph, &[artifact], may_build)?.found(artifact))
+        Ok(self.obtain_with(target, &BTreeSet::new(), may_build)?.0)
     }
 
-    fn built(&self, target: &Target<'_>, (tree, from): (Digest, Origin)) -> Result<Built, Error> {
-        let folder = self.store().folder(tree)?;
-        let file = |name: String| {
-            let path = folder.root.join(&name);
-            match folder.tree.entries.get(name.as_str()) {
-                Some(&Entry::File { digest, size, .. })
-                    if fs_err::metadata(&path).is_ok_and(|found| found.len() == size) =>
-                {
-                    Ok((path, digest, size))
-                }
-                _ => Err(store::Error::Damaged(path)),
-            }
-        };
-        let (path, digest, size) = file(target.file_name())?;
-        let [checksum, statement] = provenance::EXTENSIONS
-            .map(|extension| file(format!("{}.{extension}", target.file_name())));
-        let ((checksum, checksum_digest, _), (provenance, provenance_digest, _)) =
-            (checksum?, statement?);
-        Ok(Built {
-            path,
-            key: target.key,
-            epoch: target.epoch,
-            digest,
-            size,
-            cached: from != Origin::Build,
-            from,
-            checksum,
-            checksum_digest,
-            provenance,
-            provenance_digest,
-        })
-    }
-
-    /// The trees of the sources and steps in `wanted`.
-    pub fn realize(
+    /// Builds the artifact and what its checks need, all at once, and runs them.
+    pub fn check(
         &self,
-        pinned: Pinned<'_>,
-        wanted: &BTreeSet<Name>,
-    ) -> Result<BTreeMap<Name, Digest>, Error> {
-        let (graph, named) = Graph::of_names(pinned, wanted)?;
-        let goals: Vec<NodeId> = named.values().copied().collect();
-        let results = self.walk(pinned.recipe, &graph, &goals, true)?.results;
-        Ok(named.into_iter().filter_map(|(name, id)| Some((name, results[id]?))).collect())
+        target: &Target<'_>,
+        choice: &DeviceChoice,
+        root: &CheckRoot,
+    ) -> Result<CheckReport, Error> {
+        let suite = check::Suite::new(target, choice)?;
+        let (built, trees) = self.obtain_with(target, &suite.inputs(), true)?;
+        suite.run(self.fetcher.store, &bubblewrap::locate(&self.fetcher)?, root, built, &trees)
     }
 
-    /// The trees of `sources`, in their order.
-    pub fn fetch(
+    /// The artifact, and the trees of the sources and steps in `extras`.
+    fn obtain_with(
         &self,
-        recipe: &Recipe,
-        sources: &[PinnedSource<'_>],
-    ) -> Result<Vec<Digest>, Error> {
-        let (graph, goals) = Graph::of_sources(sources);
-        let results = self.walk(recipe, &graph, &goals, true)?.results;
-        Ok(goals.into_iter().filter_map(|id| results[id]).collect())
-    }
-
-    /// Reaches the goals, and keeps account of what that took, also when it fails.
-    fn walk(
-        &self,
-        recipe: &Recipe,
-        graph: &Graph<'_>,
-        goals: &[NodeId],
+        target: &Target<'_>,
+        extras: &BTreeSet<Name>,
         may_build: bool,
-    ) -> Result<Walked, Error> {
-        let (store, name) = (self.store(), &recipe.definition.name);
-        let estimates = Estimates::load(store, name);
-        let mut walk = Walk::new(self, graph, &estimates, may_build);
-        let mut outcome = walk.reach(goals);
-        let walked = walk.walked;
-        if !walked.spans.is_empty() {
-            Estimates::record(store, name, graph, &walked.spans);
-            *locked(&self.timeline) = Some(Timeline::new(graph, &walked.spans));
-        }
-        if let Err(Error::Step { log, .. }) = &outcome {
-            // `bundle log` prints the newest, and other steps wrote to theirs until they stopped.
-            let _ = fs_err::File::open(log).and_then(|log| log.set_modified(SystemTime::now()));
-        }
-        for (id, node) in graph.nodes.iter().enumerate() {
-            let Work::Pack(target) = &node.work else { continue };
-            // The first error is the one to report.
-            outcome = outcome.and(match walked.origin(id) {
-                Some(from) => self.root_artifact(target, from),
-                None if walked.is_unfinished(id) => self.set_root(target, Purpose::Attempt),
-                None => Ok(()),
-            });
-        }
-        outcome.map(|()| walked)
+    ) -> Result<(Built, BTreeMap<Name, Digest>), Error> {
+        let scheduler = Scheduler { may_build, ..self.scheduler() };
+        let mut graph = scheduler.graph()?;
+        let (artifact, extras) = graph.add_target(target, extras)?;
+        let goals: Vec<_> = extras.values().copied().chain([artifact]).collect();
+        let walk = scheduler.run(&graph, &goals)?;
+        let (tree, from) = walk.found(artifact);
+        let trees = extras.into_iter().map(|(name, id)| (name, walk.found(id).0));
+        Ok((Built::open(self.fetcher.store, target, tree, from)?, trees.collect()))
     }
 
-    fn halt(&self) -> &Halt {
-        &self.fetcher.http.halt
+    fn scheduler(&self) -> Scheduler<'_> {
+        let plain = Scheduler::new(&self.fetcher, &*self.executor, self.jobs);
+        Scheduler { caches: self.caches, timeline: Some(&self.timeline), ..plain }
     }
+}
 
-    pub fn is_remote(&self) -> bool {
-        self.remote.is_some()
-    }
+/// The trees of `sources`, in their order.
+pub fn fetch(
+    fetcher: &Fetcher<'_>,
+    sources: &[PinnedSource<'_>],
+    jobs: usize,
+) -> Result<Vec<Digest>, Error> {
+    let (mut graph, local) = (Graph::default(), Local::default());
+    let goals: Vec<_> = sources.iter().map(|source| graph.add_source(*source, "")).collect();
+    let walk = Scheduler::new(fetcher, &local, jobs).run(&graph, &goals)?;
+    Ok(goals.iter().map(|goal| walk.found(*goal).0).collect())
+}
 
-    fn bubblewrap(&self) -> Result<&Bubblewrap, Error> {
-        if let Some(program) = self.bubblewrap.get() {
-            return Ok(program);
-        }
-        let program = bubblewrap::locate(&self.fetcher)?;
-        Ok(self.bubblewrap.get_or_init(|| program))
-    }
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
 fn step_label(name: &Name) -> String {

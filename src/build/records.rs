@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use super::roots::file_of;
+use super::graph::file_of;
 use crate::recipe::{Choices, Name, Recipe, Run};
 use crate::store::{Area, Digest, Store};
 

@@ -1,64 +1,62 @@
 //! A step's sandbox, to look around in: as a failure left it, or as the step would start.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 
-use super::graph::{Graph, NodeId, Work};
-use super::local::with_fixed_umask;
-use super::step::{ACTION_FILE, Action};
-use super::{Builder, Error};
+use super::exec::{ACTION_FILE, Action, Local, with_fixed_umask};
+use super::graph::{Graph, Scheduler, Walk, Work};
+use super::{Error, Origin, bubblewrap};
+use crate::fetch::Fetcher;
 use crate::lock::Pinned;
-use crate::recipe::{Name, Run};
+use crate::recipe::Name;
 use crate::store::{self, Area, Digest, Scratch};
+use crate::{process, variables};
 
-/// The graph that leads to the run of that name, which the recipe must have.
-fn graph_to<'a>(pinned: Pinned<'a>, name: &Name) -> Result<(Graph<'a>, NodeId, Run<'a>), Error> {
-    let runs = pinned.recipe.runs().filter(|run| run.name == *name);
-    let (graph, _) = Graph::of_names(pinned, &runs.map(|run| run.step_name.clone()).collect())?;
-    let (id, run) = graph.runs().find(|(_, run)| run.name == *name).expect("the recipe has it");
-    let run = run.clone();
-    Ok((graph, id, run))
+pub struct Shell<'a> {
+    pub fetcher: Fetcher<'a>,
+    pub jobs: usize,
 }
 
-impl Builder<'_> {
+impl Shell<'_> {
     /// `None` if a step before it has yet to run.
     pub fn step_key(&self, pinned: Pinned<'_>, name: &Name) -> Result<Option<Digest>, Error> {
-        let (graph, id, _) = graph_to(pinned, name)?;
-        let surveyed = graph.survey(self.store(), |id, key| match &graph.nodes[id].work {
-            Work::Source(source) => Ok(Some(self.fetcher.sources(&[*source])?[0])),
-            _ => Ok(self.store().result(key)),
+        let (store, mut graph) = (self.fetcher.store, Graph::default());
+        let (step, _) = graph.add_run(pinned, name)?;
+        let deciders = graph.deciders();
+        let walk = Walk::new(&graph, store, &[step]).dry_run(|id, key| {
+            let tree = match &graph.nodes[id].work {
+                _ if !deciders.contains(&id) => None,
+                Work::Source(source) => super::fetch(&self.fetcher, &[*source], self.jobs)?.pop(),
+                _ => store.result(key),
+            };
+            Ok(tree.map(|tree| (tree, Origin::Store)))
         })?;
-        Ok(surveyed[id].key)
+        Ok(walk.keys[step])
     }
 
-    /// The run of that name, and its inputs, which are fetched or built for it.
-    pub(super) fn inputs_of<'t>(
-        &self,
-        pinned: Pinned<'t>,
-        name: &Name,
-    ) -> Result<(Run<'t>, BTreeMap<Name, Digest>), Error> {
-        let (graph, id, run) = graph_to(pinned, name)?;
-        let walked = self.walk(pinned.recipe, &graph, &graph.nodes[id].inputs, true)?;
-        Ok((run, graph.nodes[id].trees(&walked.results).expect("they were the goals")))
-    }
-
-    /// Folders for [`Self::enter`], as they are before the step's script runs.
+    /// Folders for [`Self::enter`], as they are before the step's script runs. Its inputs are
+    /// fetched or built for it.
     pub fn before_step(&self, pinned: Pinned<'_>, name: &Name) -> Result<Scratch, Error> {
-        let (run, trees) = self.inputs_of(pinned, name)?;
-        self.fresh_folders(&self.action(&run, &trees)?)
+        let (store, local) = (self.fetcher.store, Local::default());
+        let scheduler = Scheduler::new(&self.fetcher, &local, self.jobs);
+        let mut graph = scheduler.graph()?;
+        let (step, run) = graph.add_run(pinned, name)?;
+        let walk = scheduler.run(&graph, &graph.nodes[step].inputs)?;
+        let trees = graph.nodes[step].trees(&walk.results).expect("they were the goals");
+        local.prepare(store, &Action::on_trees(store, &run, trees)?)
     }
 
     /// Runs `program` in the sandbox whose folders are in `work`.
     pub fn enter(&self, work: &Path, program: &[String]) -> Result<ExitStatus, Error> {
-        let record: PathBuf = work.join(ACTION_FILE);
+        let record = work.join(ACTION_FILE);
         let action: Action = serde_json::from_slice(&fs_err::read(&record)?)
             .map_err(|_| store::Error::Damaged(record))?;
-        let mut sandbox = action.sandbox(&self.store().area(Area::Trees), work, self.jobs);
+        let mut sandbox = action.sandbox(&self.fetcher.store.area(Area::Trees), work, self.jobs);
         sandbox
-            .set("TERM", crate::variables::TERM.text().unwrap_or_default())
+            .set("TERM", variables::TERM.text().unwrap_or_default())
             .set("PS1", r"sandbox:\w\$ ");
         let program = with_fixed_umask(program.iter().map(String::as_str));
-        Ok(sandbox.command(self.bubblewrap()?, "/build", &program).status()?)
+        let mut command = sandbox.command(&bubblewrap::locate(&self.fetcher)?, "/build", &program);
+        Ok(process::announce(&mut command).status()?)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Error;
 use crate::artifact::Identity;
 use crate::lock::{LOCKFILE, PLATFORM, Pinned};
-use crate::recipe::{Canonical, Name, Output};
+use crate::recipe::{Canonical, Name, Nested, Output};
 use crate::store::{self, Digest, EPOCH, RelativePath};
 
 #[derive(Clone)]
@@ -16,27 +16,44 @@ pub struct Target<'a> {
     pub needed: BTreeSet<Name>,
     /// The recipe and pins that the artifact carries, which are also all that the key covers.
     pub carried: Canonical,
-    pub epoch: u32,
     pub key: Digest,
 }
 
 impl<'a> Target<'a> {
     /// Needs neither the network nor a store.
     pub fn new(pinned: Pinned<'a>, output: Option<&str>) -> Result<Self, Error> {
-        Self::of(pinned, pinned.recipe.choose_output(output)?, EPOCH)
-    }
-
-    /// The same output as a release of that epoch knew it. Only this epoch's can be built.
-    pub fn in_epoch(&self, epoch: u32) -> Result<Self, Error> {
-        Self::of(self.pinned, self.output.clone(), epoch)
-    }
-
-    fn of(pinned: Pinned<'a>, output: Name, epoch: u32) -> Result<Self, Error> {
+        let output = pinned.recipe.choose_output(output)?;
         let needed = pinned.recipe.needed_by(&output);
         let mut carried = pinned.recipe.canonical(&output)?;
         carried.texts.insert(RelativePath::fixed(LOCKFILE), pinned.subset(&needed)?.render());
-        let key = Digest::of_value("artifact", &(epoch, PLATFORM, &carried.texts));
-        Ok(Self { pinned, output, needed, carried, epoch, key })
+        let key = Digest::of_value("artifact", &(EPOCH, PLATFORM, &carried.texts));
+        Ok(Self { pinned, output, needed, carried, key })
+    }
+
+    /// The `recipe` sources among `names`.
+    pub(super) fn among(
+        pinned: Pinned<'a>,
+        names: &BTreeSet<Name>,
+    ) -> Result<Vec<(&'a Name, Self)>, Error> {
+        let target = |(name, Nested { recipe, output }): (_, &'a Nested)| {
+            Ok((name, Self::new(Pinned { recipe, ..pinned }, Some(output.as_str()))?))
+        };
+        pinned.recipe.nested_among(names).map(target).collect()
+    }
+
+    /// The recipes that it is built on.
+    pub(super) fn nested(&self) -> Result<Vec<(&'a Name, Self)>, Error> {
+        Self::among(self.pinned, &self.needed)
+    }
+
+    /// The store's key for the archive and the files beside it, which may change while it does not.
+    pub(super) fn result_key(&self) -> Digest {
+        Digest::of_value("artifact with provenance 1", &self.key)
+    }
+
+    /// The key of its unpacked tree, by which steps name it before it is built.
+    pub(super) fn tree_key(&self) -> Digest {
+        Digest::of_work("artifact tree", &self.key)
     }
 
     pub fn definition(&self) -> &'a Output {

@@ -12,8 +12,8 @@ use super::diff::Compared;
 use super::report::{Outcome, Report, file_error, size};
 use super::selection::Selection;
 use crate::artifact::{self, Artifact};
-use crate::build::{Builder, Built, Cause, Origin, Timeline};
-use crate::cache::{Blob, Pushed, SecretKey};
+use crate::build::{Built, Cause, Origin, Pusher, Timeline, rebuild};
+use crate::cache::{Pushed, SecretKey};
 use crate::progress;
 use crate::store::Digest;
 use crate::usage::Usage;
@@ -84,15 +84,19 @@ impl Arguments {
         let store = context.store()?;
         let builder = self.caches.builder(context, &store, &caches)?;
 
-        // A rebuild can confirm only what this release builds.
-        let obtain = if self.rebuild { Builder::obtain_exactly } else { Builder::obtain };
-        let obtained = obtain(&builder, &target, !self.require_cache);
+        let fetcher = &builder.fetcher;
+        let pusher = pushing.as_ref().map(|(publisher, signer)| Pusher {
+            fetcher,
+            caches: &caches,
+            publisher,
+            signer,
+        });
+
+        let obtained = builder.obtain(&target, !self.require_cache);
         let traced = self.trace.as_deref().map(|file| builder.take_timeline().write(file));
         let mut artifact = obtained.inspect_err(|_| {
             // The steps that did finish spare the next attempt their time.
-            if let Some((publisher, signer)) = &pushing
-                && let Err(error) = builder.push_steps(&target, publisher, signer)
-            {
+            if let Some(Err(error)) = pusher.as_ref().map(|pusher| pusher.push_steps(&target)) {
                 progress::warn(error);
             }
         })?;
@@ -104,23 +108,19 @@ impl Arguments {
         );
 
         let rebuild = if self.rebuild {
-            Some(compare(&artifact, builder.rebuild(&target, &artifact)?)?)
+            Some(compare(&artifact, rebuild(fetcher, context.jobs(), &target, &artifact)?)?)
         } else {
             None
         };
         // What a rebuild has just contradicted is neither signed nor shared.
         let is_sound = rebuild.as_ref().is_none_or(|rebuild| rebuild.identical);
-        let stored = artifact.path.clone();
+        let stored = artifact.clone();
         if let Some(folder) = self.out {
             deliver(&mut artifact, &folder, signer.as_ref().filter(|_| is_sound))?;
         }
-        let mut pushed = None;
-        if let Some((publisher, signer)) = pushing.filter(|_| is_sound) {
-            let blob = Blob { digest: artifact.digest, size: artifact.size };
-            builder.push(&target.in_epoch(artifact.epoch)?, &stored, blob, &publisher, signer)?;
-            pushed = Some(publisher.finish());
-        }
-        context.finish(&Finished { artifact, rebuild, pushed })
+        pusher.filter(|_| is_sound).map(|pusher| pusher.push(&target, &stored)).transpose()?;
+        let sent = pushing.filter(|_| is_sound).map(|(publisher, _)| publisher.finish());
+        context.finish(&Finished { artifact, rebuild, pushed: sent })
     }
 }
 

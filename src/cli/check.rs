@@ -9,9 +9,9 @@ use super::caches::Trusted;
 use super::report::{Outcome, Report};
 use super::selection::Selection;
 use crate::arc::image::DriverPackage;
-use crate::arc::testbed::{Facts, Testbed};
+use crate::arc::testbed::{DEVICES, Facts, SIMULATED, Testbed};
 use crate::build::{CheckReport, DeviceChoice};
-use crate::recipe::Device;
+use crate::recipe::Name;
 use crate::usage::Usage;
 
 #[derive(clap::Args)]
@@ -37,13 +37,12 @@ fn device_choice(text: &str) -> Result<DeviceChoice, &'static str> {
         Some((device, family)) => (device, Some(family.trim().to_owned())),
         None => (text.as_str(), None),
     };
-    let device = match device.trim() {
-        "cpu" => Device::Cpu,
-        "gpu" => Device::Gpu,
-        "sim" => Device::Sim,
-        _ => return Err("give cpu, gpu or sim:FAMILY"),
-    };
-    Ok(DeviceChoice { device, family })
+    let device = device.trim().parse().ok().filter(|name: &Name| DEVICES.contains(&name.as_str()));
+    Ok(DeviceChoice {
+        device: device.ok_or("give cpu, gpu or sim:FAMILY")?,
+        family,
+        offered: &DEVICES,
+    })
 }
 
 #[derive(Serialize)]
@@ -56,7 +55,7 @@ struct Checked {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        if !self.driver.is_empty() && self.device.device != Device::Sim {
+        if !self.driver.is_empty() && self.device.device.as_str() != SIMULATED {
             let remedy = "add --device sim:FAMILY; --device gpu uses this machine's own driver";
             return Err(Usage::new("--driver is for a simulated GPU", remedy).into());
         }
@@ -67,7 +66,7 @@ impl Arguments {
         let (store, caches) = (context.store()?, self.caches.open(context, None)?);
         let builder = self.caches.builder(context, &store, &caches)?;
         let Testbed { root, facts } =
-            Testbed::prepare(self.device.device, &builder.fetcher, &self.driver)?;
+            Testbed::prepare(&self.device.device, &builder.fetcher, &self.driver)?;
         context.finish(&Checked { report: builder.check(&target, &self.device, &root)?, facts })
     }
 }

@@ -10,10 +10,9 @@ use super::Context;
 use super::caches::{Addresses, Push};
 use super::report::{Outcome, Report};
 use super::selection::{Selected, Selection};
-use crate::build::{bubblewrap, push_inputs};
+use crate::build::{bubblewrap, fetch, push_inputs, root_sources};
 use crate::cache::{Address, Caches, Publisher, Pushed};
 use crate::fetch::{Fetcher, PinnedSource};
-use crate::lock::Pinned;
 use crate::progress;
 use crate::recipe::Name;
 use crate::store::Area;
@@ -58,16 +57,16 @@ impl Arguments {
         };
 
         let store = context.store()?;
-        let builder = context.builder(&store).with_caches(&caches);
+        let fetcher = Fetcher { mirror: Some(&caches), ..context.fetcher(&store) };
         let output = self.selection.output.as_ref().map(|_| selected.target()).transpose()?;
-        builder.root_sources(
+        root_sources(
+            &store,
             &selected.recipe,
             output.as_ref().map(|target| &target.output),
             &sources,
         )?;
-        let trees = builder.fetch(&selected.recipe, &sources)?;
-        let (recipe, lockfile) = bubblewrap::fallback()?;
-        let mut sandbox = Pinned { recipe: &recipe, lockfile: &lockfile }.all_sources()?;
+        let trees = fetch(&fetcher, &sources, context.jobs())?;
+        let mut sandbox = vec![bubblewrap::pinned()?];
         let definition = &selected.recipe.definition;
         if definition.step.is_empty()
             && definition.check.is_empty()
@@ -75,11 +74,11 @@ impl Arguments {
         {
             sandbox.clear();
         }
-        if which::which("bwrap").is_err() {
-            builder.fetcher.sources(&sandbox)?;
+        if bubblewrap::on_host().is_none() {
+            fetch(&fetcher, &sandbox, context.jobs())?;
         }
         let pushed =
-            publisher.map(|publisher| self.publish(context, &builder.fetcher, &sandbox, publisher));
+            publisher.map(|publisher| self.publish(context, &fetcher, &sandbox, publisher));
 
         let places = sources
             .iter()

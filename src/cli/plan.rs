@@ -8,7 +8,7 @@ use super::Context;
 use super::caches::Trusted;
 use super::report::{Outcome, Report, size};
 use super::selection::Selection;
-use crate::build::{CriticalPath, Origin, Plan, StepPlan};
+use crate::build::{CriticalPath, NodeKind, Origin, Plan};
 use crate::progress::roughly;
 use crate::recipe::list;
 
@@ -61,18 +61,22 @@ impl fmt::Display for Plans {
                 }
                 Some(changed) => writeln!(f, "  changed   {}", changed.join(", "))?,
             }
-            for (name, from) in &plan.recipes {
-                writeln!(f, "  recipe    {name}: {}", describe(*from))?;
+            let own = |kind| {
+                let nodes = plan.graph.iter().filter(move |node| node.kind == kind);
+                nodes.filter_map(|node| Some((node, node.own.as_ref()?)))
+            };
+            for (node, (name, _)) in own(NodeKind::Pack) {
+                writeln!(f, "  recipe    {name}: {}", describe(node.from))?;
             }
             let mut above = None;
-            for StepPlan { name, key, from, after, seconds } in &plan.steps {
-                let unless = if key.is_none() {
+            for (node, (name, after)) in own(NodeKind::Step) {
+                let unless = if node.key.is_none() {
                     ", unless its inputs turn out to have a result"
                 } else {
                     ""
                 };
-                write!(f, "  step      {name}: {}{unless}", describe(*from))?;
-                if let Some(seconds) = seconds.filter(|_| *from == Origin::Build) {
+                write!(f, "  step      {name}: {}{unless}", describe(node.from))?;
+                if let Some(seconds) = node.seconds.filter(|_| node.from == Origin::Build) {
                     write!(f, "; about {}", roughly(seconds))?;
                 }
                 // The parts of a step have the same inputs.

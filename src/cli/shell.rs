@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::report::{Exit, Outcome};
 use super::selection::{DEFAULT_RECIPE, Selected, Selection};
 use super::{Context, log};
-use crate::build::{Builder, Variant, run_of_record};
+use crate::build::{Shell, Variant, run_of_record};
 use crate::progress;
 use crate::recipe::{Name, Replacement, list};
 use crate::store::Area;
@@ -39,35 +39,35 @@ impl Arguments {
             return Err(Usage::new("a shell has no JSON form", "leave out --json").into());
         }
         let store = context.store()?;
-        let builder = context.builder(&store);
+        let shell = Shell { fetcher: context.fetcher(&store), jobs: context.jobs() };
         let latest =
             log::latest(&store, Area::Failures, self.recipe.as_deref(), self.step.as_ref());
         let Some(step) = &self.step else {
-            return self.enter_failure(context, &builder, &latest?);
+            return self.enter_failure(context, &shell, &latest?);
         };
         let latest = latest.ok();
         let variant = latest.as_deref().and_then(Variant::of_failure);
         let selected = match (self.load(context, variant.as_ref()), &latest) {
             (Ok(selected), None) => selected,
             (Ok(selected), Some(_)) if variant.is_some() || self.names_a_variant() => selected,
-            (_, Some(failure)) => return self.enter_failure(context, &builder, failure),
+            (_, Some(failure)) => return self.enter_failure(context, &shell, failure),
             (Err(error), None) => return Err(error),
         };
         if let Some(failure) = latest.as_ref().filter(|_| has_parts(&selected, step)) {
-            return self.enter_failure(context, &builder, failure);
+            return self.enter_failure(context, &shell, failure);
         }
         require_step(&selected, step)?;
         if let Some(failure) = &latest {
-            if let Some(current) = current_failure(&builder, &selected, step, failure)? {
-                return self.enter(&builder, &current, "as it failed");
+            if let Some(current) = current_failure(&shell, &selected, step, failure)? {
+                return self.enter(&shell, &current, "as it failed");
             }
             progress::say(
                 "Note",
                 "its last failure had other inputs; leave out --step for that one",
             );
         }
-        let work = builder.before_step(selected.pinned(), step)?;
-        self.enter(&builder, work.path(), "before it runs; nothing made here is kept")
+        let work = shell.before_step(selected.pinned(), step)?;
+        self.enter(&shell, work.path(), "before it runs; nothing made here is kept")
     }
 
     fn names_a_variant(&self) -> bool {
@@ -86,7 +86,7 @@ impl Arguments {
         Selection { recipe, settings, output: None, replacements }.load(context)
     }
 
-    fn enter_failure(&self, context: &Context, builder: &Builder<'_>, failure: &Path) -> Outcome {
+    fn enter_failure(&self, context: &Context, shell: &Shell<'_>, failure: &Path) -> Outcome {
         let is_current = || {
             let step = run_of_record(failure)?;
             let variant = Variant::of_failure(failure);
@@ -95,7 +95,7 @@ impl Arguments {
             let has_step = require_step(&selected, &step).is_ok();
             Some(
                 has_step
-                    && current_failure(builder, &selected, &step, failure).ok()?.as_deref()
+                    && current_failure(shell, &selected, &step, failure).ok()?.as_deref()
                         == Some(failure),
             )
         };
@@ -107,10 +107,10 @@ impl Arguments {
             ),
             None => progress::warn("this failure may be stale: its recipe is not here to compare"),
         }
-        self.enter(builder, failure, "as it failed")
+        self.enter(shell, failure, "as it failed")
     }
 
-    fn enter(&self, builder: &Builder<'_>, work: &Path, state: &str) -> Outcome {
+    fn enter(&self, shell: &Shell<'_>, work: &Path, state: &str) -> Outcome {
         let bash = ["/bin/bash".to_owned(), "--norc".to_owned()];
         let program = if self.command.is_empty() { &bash } else { &self.command[..] };
         let place = work.display();
@@ -118,7 +118,7 @@ impl Arguments {
             "Entering",
             format_args!("the step {state} ({place}); its script is /step.sh"),
         );
-        Ok(Exit::success_if(builder.enter(work, program)?.success()))
+        Ok(Exit::success_if(shell.enter(work, program)?.success()))
     }
 }
 
@@ -140,12 +140,12 @@ fn require_step(selected: &Selected, step: &Name) -> Result<(), Usage> {
 
 /// `latest`, or another failure beside it, if the step would run now just as it did then.
 fn current_failure(
-    builder: &Builder<'_>,
+    shell: &Shell<'_>,
     selected: &Selected,
     step: &Name,
     latest: &Path,
 ) -> miette::Result<Option<PathBuf>> {
-    let Some(key) = builder.step_key(selected.pinned(), step)? else { return Ok(None) };
+    let Some(key) = shell.step_key(selected.pinned(), step)? else { return Ok(None) };
     let is_latest = latest.file_stem().is_some_and(|stem| *stem == *key.short());
     let failure = if is_latest { latest.to_owned() } else { latest.with_file_name(key.short()) };
     Ok(failure.is_dir().then_some(failure))

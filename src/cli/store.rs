@@ -73,13 +73,13 @@ impl Command {
 
 /// The largest first. A shared file counts once, for something that is needed if there is one.
 fn divide(mut items: Vec<Item>) -> Vec<Part> {
-    items.sort_by(|one, other| other.owner.cmp(&one.owner));
+    items.sort_by(|one, other| other.keeper.cmp(&one.keeper));
     let mut tally = Tally::default();
     let mut sizes: BTreeMap<(Option<String>, String), u64> = BTreeMap::new();
     for item in items {
         let size = tally.add(&item);
-        let label = match item.owner {
-            Some(owner) => (Some(owner.recipe), owner.part),
+        let label = match item.keeper {
+            Some(keeper) => (Some(keeper.recipe), keeper.part),
             None => (None, item.area.name().to_owned()),
         };
         *sizes.entry(label).or_default() += size;

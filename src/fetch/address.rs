@@ -52,10 +52,9 @@ pub fn crate_index() -> Result<Url, Error> {
 
 pub fn debian_mirror() -> Result<Url, Error> {
     base("Debian's archive", variables::BUNDLE_DEBIAN_MIRROR, || {
-        let listed = Command::new("apt-get")
-            .args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"])
-            .output()
-            .ok()?;
+        let mut apt = Command::new("apt-get");
+        apt.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
+        let listed = crate::process::announce(&mut apt).output().ok()?;
         String::from_utf8_lossy(&listed.stdout)
             .lines()
             .find(|uri| uri.starts_with("http") && uri.ends_with("/debian/"))

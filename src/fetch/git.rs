@@ -1,15 +1,15 @@
 //! Git commits, fetched by the user's own git so that their credentials and proxies apply.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::process::Command;
 use std::time::Duration;
 
 use url::Url;
 
 use super::{Error, redact};
 use crate::http::stall_limit;
+use crate::process::capture;
 use crate::store::{Digest, Folder, Hashing, RelativePath, Store, TarWriter};
 
 /// Overrides the repository's attributes, so the files are the commit's bytes on every machine.
@@ -39,11 +39,7 @@ pub fn export(
             }
         };
         let mut command = Command::new("git");
-        command
-            .current_dir(repository.path())
-            .arg("--git-dir=.")
-            .args(arguments)
-            .stdin(Stdio::null());
+        command.current_dir(repository.path()).arg("--git-dir=.").args(arguments);
         command.env_remove("GIT_WORK_TREE").env("LC_ALL", "C");
         // Only a fetch waits on a server.
         let limit = stall_limit().map_err(failed)?;
@@ -74,35 +70,14 @@ fn run(command: &mut Command, limit: Duration) -> Result<String, String> {
     // Git's HTTP helper would outlive it, so it gets a limit of its own.
     let seconds = limit.as_secs().saturating_add(2).min(i32::MAX as u64).to_string();
     command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", seconds);
-    let spawned = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned.map_err(|error| error.to_string())?;
-    let (mut stderr, (sender, pieces)) =
-        (child.stderr.take().expect("it is piped"), mpsc::channel());
-    std::thread::spawn(move || {
-        let mut buffer = [0; 4096];
-        while let Ok(count @ 1..) = stderr.read(&mut buffer) {
-            let _ = sender.send(buffer[..count].to_vec());
-        }
-    });
-    let mut said = Vec::new();
-    loop {
-        match pieces.recv_timeout(limit) {
-            Ok(piece) => said.extend(piece),
-            Err(RecvTimeoutError::Timeout) if matches!(child.try_wait(), Ok(None)) => {
-                let _ = child.kill().and_then(|()| child.wait());
-                let limit = humantime::format_duration(limit);
-                return Err(format!(
-                    "the server stalled for {limit}, the limit of BUNDLE_HTTP_TIMEOUT"
-                ));
-            }
-            Err(_) => break,
-        }
-    }
-    let output = child.wait_with_output().map_err(|error| error.to_string())?;
+    let Some(output) = capture(command, limit).map_err(|error| error.to_string())? else {
+        let limit = humantime::format_duration(limit);
+        return Err(format!("the server stalled for {limit}, the limit of BUNDLE_HTTP_TIMEOUT"));
+    };
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
-    let said = String::from_utf8_lossy(&said);
+    let said = String::from_utf8_lossy(&output.stderr);
     // Progress rewrites its line.
     let lines = said.lines().filter_map(|line| line.trim_end().rsplit('\r').next());
     Err(lines.collect::<Vec<_>>().join("\n"))

@@ -19,7 +19,6 @@ mod rewrite;
 mod source;
 mod unverified;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -44,8 +43,6 @@ use crate::store::{self, Area, Digest, Store, TreeWriter, remove_all};
 use crate::threads::locked;
 
 pub const PARALLEL_DOWNLOADS: usize = 8;
-/// Each may hold a zstd window of up to 128 MiB.
-pub const PARALLEL_UNPACKS: usize = 3;
 
 pub struct Fetcher<'a> {
     pub store: &'a Store,
@@ -186,47 +183,6 @@ impl<'a> Fetcher<'a> {
                 .map_err(|cause| Error::unpacking(pin.file.to_string(), cause))?;
             Ok(writer)
         })
-    }
-
-    /// Unpacks each package as soon as it has arrived, the largest first.
-    fn unpack_all<'p>(&self, pins: impl IntoIterator<Item = &'p Pin>) -> Result<(), Error> {
-        let distinct: BTreeMap<Digest, &Pin> =
-            pins.into_iter().map(|pin| (pin.package_key(), pin)).collect();
-        let mut missing: Vec<&Pin> = distinct
-            .into_iter()
-            .filter(|(key, _)| self.store.result(*key).is_none())
-            .map(|(_, pin)| pin)
-            .collect();
-        if missing.is_empty() {
-            return Ok(());
-        }
-        if self.http.offline {
-            // So that nothing is said of unpacking what is not there.
-            missing.iter().try_for_each(|pin| self.download(pin).map(drop))?;
-        }
-        missing.sort_by_key(|pin| Reverse(pin.size));
-        let bytes = ByteSize(missing.iter().map(|pin| pin.size).sum());
-        let task = progress::Task::start(
-            "Unpacking",
-            format_args!(
-                "{} ({})",
-                progress::count(missing.len(), "package"),
-                bytes.display().si()
-            ),
-        );
-        let unpackers = rayon::ThreadPoolBuilder::new()
-            .num_threads(PARALLEL_UNPACKS)
-            .build()
-            .map_err(std::io::Error::other)?;
-        in_parallel(missing, |pin| {
-            self.download(pin)?;
-            unpackers.install(|| {
-                task.status(&pin.label());
-                self.unpack(pin)
-            })
-        })?;
-        task.finish();
-        Ok(())
     }
 }
 

@@ -57,17 +57,10 @@ impl PinnedSource<'_> {
 }
 
 impl Fetcher<'_> {
-    /// Brings the sources into the store, all their downloads at once, and returns their trees.
+    /// The sources' trees. A package that the store lacks is fetched on the spot, so to have many
+    /// come side by side, ask `build`.
     pub fn sources(&self, sources: &[PinnedSource<'_>]) -> Result<Vec<Digest>, Error> {
-        let keys: Vec<Digest> = sources.iter().map(PinnedSource::key).collect::<Result<_, _>>()?;
-        let missing =
-            sources.iter().zip(&keys).filter(|(_, key)| self.store.result(**key).is_none());
-        self.unpack_all(missing.flat_map(|(source, _)| source.pins))?;
-        sources
-            .iter()
-            .zip(keys)
-            .map(|(source, key)| self.store.memoize(key, || self.assemble(source)))
-            .collect()
+        sources.iter().map(|it| self.store.memoize(it.key()?, || self.assemble(it))).collect()
     }
 
     pub fn packages<'a>(&self, source: &PinnedSource<'a>) -> Result<Vec<Package<'a>>, Error> {
@@ -75,7 +68,6 @@ impl Fetcher<'_> {
             let folder = self.store.folder(self.import(source)?)?;
             return Ok(vec![Package { pin: None, folder, top: RelativePath::root() }]);
         }
-        self.unpack_all(source.pins)?;
         self.place_for_python(
             source.pins.iter().map(|pin| self.package(pin)).collect::<Result<_, _>>()?,
         )

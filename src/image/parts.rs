@@ -1,5 +1,6 @@
 //! The recipe that pins what an image holds beside the artifact.
 
+use crate::build;
 use crate::fetch::{Fetcher, Package};
 use crate::lock::{Lockfile, Pinned};
 use crate::recipe::{Family, Name, Place, Recipe, Source, SourceKind};
@@ -26,6 +27,7 @@ impl Parts {
     pub fn packages(&self, fetcher: &Fetcher<'_>, name: &Name) -> Result<Vec<Package<'_>>, Error> {
         let pinned = Pinned { recipe: &self.recipe, lockfile: &self.lockfile };
         let sources = pinned.sources(&[name.clone()].into())?;
+        build::fetch(fetcher, &sources, build::cores())?;
         Ok(fetcher.packages(&sources[0])?)
     }
 

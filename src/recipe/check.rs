@@ -1,13 +1,15 @@
 //! A recipe's checks, and what it gives them on each device.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::values::{Located, Name, OneOrMany, Variables};
+
+/// What `--device` calls a place where checks can run.
+pub type Device = Located<Name>;
 
 /// A program that `bundle check` runs against the unpacked artifact.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -29,7 +31,7 @@ pub struct Check {
     #[schemars(with = "Option<String>")]
     pub silence_limit: Option<Duration>,
     /// Runs only with such a `--device`, and gets what the recipe has for it.
-    pub device: Option<OneOrMany<Device>>,
+    pub device: Option<Located<OneOrMany<Name>>>,
     /// Runs only for these outputs.
     #[serde(default)]
     pub outputs: BTreeSet<Located<Name>>,
@@ -47,10 +49,10 @@ impl Check {
     }
 
     /// The check as it runs on `device`, if it does.
-    pub fn on(&self, device: Device, setup: &DeviceSetup) -> Option<Self> {
+    pub fn on(&self, device: &Name, setup: &DeviceSetup) -> Option<Self> {
         let optional = [setup.optional.clone(), self.optional.clone()].concat();
         let Some(devices) = &self.device else { return Some(Self { optional, ..self.clone() }) };
-        devices.0.contains(&device).then(|| Self {
+        devices.0.contains(device).then(|| Self {
             inputs: &setup.inputs | &self.inputs,
             vars: setup.vars.clone().into_iter().chain(self.vars.clone()).collect(),
             optional,
@@ -76,23 +78,4 @@ pub struct DeviceSetup {
     /// Further variables for each FAMILY of `--device DEVICE:FAMILY`.
     #[serde(default)]
     pub family: BTreeMap<Name, Variables>,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Device {
-    /// In a bare root, with no hardware but the processor.
-    Cpu,
-    /// With the host's drivers and render nodes.
-    Gpu,
-    /// In a root with a driver that poses as hardware.
-    Sim,
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }

@@ -29,7 +29,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub use canonical::Canonical;
-pub use check::{Check, Device, DeviceSetup};
+pub use check::{Check, DeviceSetup};
 pub use error::{Error, list};
 pub use family::{Family, Unread};
 use globset::{Glob, GlobBuilder, GlobMatcher};

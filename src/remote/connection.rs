@@ -1,4 +1,4 @@
-//! gRPC calls that block, and which of their failures may pass.
+//! gRPC calls that block, and which of their failures are retryable.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;

@@ -31,6 +31,8 @@ impl Content {
 #[derive(Default)]
 pub struct Blobs {
     pub root: BlobId,
+    /// What to call them while they are sent.
+    pub label: String,
     pub contents: BTreeMap<BlobId, Content>,
 }
 

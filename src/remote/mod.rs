@@ -65,8 +65,6 @@ pub type Properties = &'static [(&'static str, &'static str)];
 pub struct Command<'a> {
     pub arguments: Vec<String>,
     pub folders: BTreeMap<String, Arc<Blobs>>,
-    /// What to call each folder while it is sent.
-    pub labels: BTreeMap<String, String>,
     pub files: BTreeMap<String, Vec<u8>>,
     /// The first is always written. Without it, the command is taken to have been killed.
     pub outputs: &'a [&'a str],
@@ -88,11 +86,13 @@ impl Remote {
     pub fn folder<E>(
         &self,
         name: &str,
+        label: &str,
         describe: impl FnOnce() -> Result<Blobs, E>,
     ) -> Result<Arc<Blobs>, E> {
         let mut described = locked(&self.described);
         if !described.contains_key(name) {
-            described.insert(name.to_owned(), describe()?.into());
+            described
+                .insert(name.to_owned(), Blobs { label: label.to_owned(), ..describe()? }.into());
         }
         Ok(Arc::clone(&described[name]))
     }
@@ -131,7 +131,7 @@ impl Remote {
         outcome.map(|()| task).map_err(|error| match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => error.into(),
             ErrorKind::PermissionDenied => self.error(error, "set BUNDLE_REMOTE_TOKEN, or BUNDLE_REMOTE_CERT and BUNDLE_REMOTE_KEY, to a login that it accepts"),
-            _ => self.error(error, "what has finished is kept. Mend the server or the login (docs/farm.md), or build here with --remote ''"),
+            _ => self.error(error, "what has finished is kept. Fix the server or the login (docs/sharing.md), or build here with --remote ''"),
         })
     }
 
@@ -157,10 +157,8 @@ impl Remote {
     }
 
     fn send(&self, command: &Command<'_>, action: &Blobs, halt: &Halt) -> io::Result<()> {
-        for (name, folder) in &command.folders {
-            self.send_missing(&command.labels[name], folder, halt)?;
-        }
-        self.send_missing("", action, halt)
+        command.folders.values().try_for_each(|folder| self.send_missing(folder, halt))?;
+        self.send_missing(action, halt)
     }
 
     fn receive_outputs(

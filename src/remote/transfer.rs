@@ -26,8 +26,8 @@ const CHUNK_BYTES: u64 = 1 << 20;
 
 impl Remote {
     /// One set at a time, so that steps which start together do not each send their toolchain.
-    pub(super) fn send_missing(&self, what: &str, blobs: &Blobs, halt: &Halt) -> io::Result<()> {
-        let mut sent = locked(&self.sent);
+    pub(super) fn send_missing(&self, blobs: &Blobs, halt: &Halt) -> io::Result<()> {
+        let (mut sent, what) = (locked(&self.sent), &blobs.label);
         if sent.contains(&blobs.root) {
             return Ok(());
         }
@@ -114,7 +114,7 @@ impl Remote {
             .map_err(fault)
     }
 
-    /// Writes the blob to `path`. Other bytes than its name promises are an error that may pass.
+    /// Writes the blob to `path`. Other bytes than its name promises are a retryable error.
     pub(super) fn receive(&self, blob: &BlobId, path: &Path, halt: &Halt) -> io::Result<()> {
         if blob.size > MAX_BYTES {
             return Err(io::Error::other(format!(

@@ -47,14 +47,14 @@ impl Store {
 fn divide(mut items: Vec<Item>, policy: Policy, now: SystemTime) -> (Vec<Item>, Vec<Item>) {
     // A build that finds its artifact touches nothing else, so using a root uses all that it needs.
     let last_use = |item: &Item| {
-        item.owner.as_ref().map_or(item.last_use, |owner| owner.last_use.max(item.last_use))
+        item.keeper.as_ref().map_or(item.last_use, |keeper| keeper.last_use.max(item.last_use))
     };
-    items.sort_by_key(|item| Reverse((item.owner.is_some(), last_use(item), item.last_use)));
+    items.sort_by_key(|item| Reverse((item.keeper.is_some(), last_use(item), item.last_use)));
     let by_roots = policy.max_age.is_none() && policy.max_size.is_none();
     let mut tally = Tally::default();
     let (mut kept, mut garbage): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| {
         let age = now.duration_since(last_use(item)).unwrap_or_default();
-        let stays = (item.owner.is_some() || !by_roots)
+        let stays = (item.keeper.is_some() || !by_roots)
             && policy.max_age.is_none_or(|limit| age < limit)
             && policy.max_size.is_none_or(|limit| tally.bytes + tally.cost(item) <= limit);
         if stays {
@@ -71,7 +71,7 @@ fn divide(mut items: Vec<Item>, policy: Policy, now: SystemTime) -> (Vec<Item>, 
 
 #[cfg(test)]
 mod tests {
-    use super::super::inventory::Owner;
+    use super::super::inventory::Keeper;
     use super::*;
 
     fn day(number: u64) -> SystemTime {
@@ -79,14 +79,14 @@ mod tests {
     }
 
     fn item(name: &str, used: u64, root_used: Option<u64>, files: &[(u64, u64)]) -> Item {
-        let owner =
-            |used| Owner { last_use: day(used), recipe: String::new(), part: String::new() };
+        let keeper =
+            |used| Keeper { last_use: day(used), recipe: String::new(), part: String::new() };
         Item {
             area: Area::Trees,
             path: name.into(),
             members: Vec::new(),
             last_use: day(used),
-            owner: root_used.map(owner),
+            keeper: root_used.map(keeper),
             files: files.to_vec(),
         }
     }

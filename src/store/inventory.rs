@@ -18,14 +18,14 @@ pub struct Item {
     /// Everything to delete, in an order in which a kill leaves nothing wrong.
     pub(super) members: Vec<PathBuf>,
     pub(super) last_use: SystemTime,
-    pub owner: Option<Owner>,
+    pub keeper: Option<Keeper>,
     /// The inode and the size of each file. Trees share files through hard links.
     pub(super) files: Vec<(u64, u64)>,
 }
 
 /// The root that last used an item.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Owner {
+pub struct Keeper {
     pub(super) last_use: SystemTime,
     pub recipe: String,
     pub part: String,
@@ -55,7 +55,7 @@ impl Tally {
 }
 
 impl Item {
-    fn new(area: Area, path: PathBuf, members: Vec<PathBuf>, owner: Option<Owner>) -> Self {
+    fn new(area: Area, path: PathBuf, members: Vec<PathBuf>, keeper: Option<Keeper>) -> Self {
         // A running build may move a file away, and a failed step may leave one unreadable.
         let found = members.iter().flat_map(walkdir::WalkDir::new).flatten();
         let files: BTreeMap<u64, u64> = (found
@@ -64,11 +64,11 @@ impl Item {
         .collect();
         let last_use = members.iter().map(|member| modified(member)).max();
         let last_use = last_use.unwrap_or(SystemTime::UNIX_EPOCH);
-        Self { area, path, members, last_use, owner, files: files.into_iter().collect() }
+        Self { area, path, members, last_use, keeper, files: files.into_iter().collect() }
     }
 
-    fn single(area: Area, path: PathBuf, owner: Option<Owner>) -> Self {
-        Self::new(area, path.clone(), vec![path], owner)
+    fn single(area: Area, path: PathBuf, keeper: Option<Keeper>) -> Self {
+        Self::new(area, path.clone(), vec![path], keeper)
     }
 }
 
@@ -76,20 +76,20 @@ fn modified(path: &Path) -> SystemTime {
     path.symlink_metadata().and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
-type Owners = HashMap<Digest, Owner>;
+type Keepers = HashMap<Digest, Keeper>;
 
 impl Store {
     /// All but the locks, the work in progress and the pins of `--source`, which must never change.
     pub fn inventory(&self) -> Result<Vec<Item>, Error> {
-        let (mut items, owners) = self.root_items()?;
-        items.extend(self.tree_items(&owners)?);
+        let (mut items, keepers) = self.root_items()?;
+        items.extend(self.tree_items(&keepers)?);
         let mut downloads: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
         for file in self.entries(Area::Downloads)? {
             downloads.entry(file.with_extension("")).or_default().push(file);
         }
         items.extend(downloads.into_iter().map(|(path, members)| {
-            let owner = owner_of(&path, &owners).cloned();
-            Item::new(Area::Downloads, path, members, owner)
+            let keeper = keeper_of(&path, &keepers).cloned();
+            Item::new(Area::Downloads, path, members, keeper)
         }));
         for area in [Area::Logs, Area::Failures] {
             let runs = walkdir::WalkDir::new(self.area(area)).min_depth(3).max_depth(3);
@@ -100,10 +100,10 @@ impl Store {
         Ok(items)
     }
 
-    fn root_items(&self) -> Result<(Vec<Item>, Owners), Error> {
+    fn root_items(&self) -> Result<(Vec<Item>, Keepers), Error> {
         let mut paths = self.entries(Area::Roots)?;
         paths.sort_by_cached_key(|path| modified(path));
-        let (mut items, mut owners) = (Vec::new(), Owners::new());
+        let (mut items, mut keepers) = (Vec::new(), Keepers::new());
         for path in paths {
             let root = match Root::read(&path) {
                 Ok(root) => root,
@@ -112,19 +112,22 @@ impl Store {
                 Err(error) => return Err(error),
             };
             let last_use = modified(&path);
-            let owner =
-                |part: &str| Owner { last_use, recipe: root.recipe.clone(), part: part.to_owned() };
+            let keeper = |part: &str| Keeper {
+                last_use,
+                recipe: root.recipe.clone(),
+                part: part.to_owned(),
+            };
             let is_live = root.is_live();
             for (part, keys) in root.parts.iter().filter(|_| is_live) {
-                owners.extend(keys.iter().map(|key| (*key, owner(part))));
+                keepers.extend(keys.iter().map(|key| (*key, keeper(part))));
             }
-            items.push(Item::single(Area::Roots, path, is_live.then(|| owner("records"))));
+            items.push(Item::single(Area::Roots, path, is_live.then(|| keeper("records"))));
         }
-        Ok((items, owners))
+        Ok((items, keepers))
     }
 
     /// Each tree with its listing and the results that name it, whichever of them are there.
-    fn tree_items(&self, owners: &Owners) -> Result<Vec<Item>, Error> {
+    fn tree_items(&self, keepers: &Keepers) -> Result<Vec<Item>, Error> {
         let mut results: BTreeMap<Digest, Vec<PathBuf>> = BTreeMap::new();
         let mut items = Vec::new();
         for area in [Area::Trees, Area::Listings, Area::Results] {
@@ -139,15 +142,16 @@ impl Store {
             }
         }
         items.extend(results.into_iter().map(|(tree, mut members)| {
-            let owner = members.iter().filter_map(|result| owner_of(result, owners)).max().cloned();
+            let keeper =
+                members.iter().filter_map(|result| keeper_of(result, keepers)).max().cloned();
             let path = self.path(Area::Trees, tree);
             members.extend([path.clone(), self.path(Area::Listings, tree)]);
-            Item::new(Area::Trees, path, members, owner)
+            Item::new(Area::Trees, path, members, keeper)
         }));
         Ok(items)
     }
 }
 
-fn owner_of<'a>(path: &Path, owners: &'a Owners) -> Option<&'a Owner> {
-    owners.get(&name_of(path)?)
+fn keeper_of<'a>(path: &Path, keepers: &'a Keepers) -> Option<&'a Keeper> {
+    keepers.get(&name_of(path)?)
 }

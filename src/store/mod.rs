@@ -112,11 +112,6 @@ pub struct Store {
     in_use: fs_err::File,
 }
 
-/// Held until dropped, or until the process dies.
-pub struct KeyLock {
-    _file: fs_err::File,
-}
-
 impl Store {
     pub fn open(root: &Path) -> Result<Self, Error> {
         let root = std::path::absolute(root)?.join(LAYOUT);
@@ -189,11 +184,11 @@ impl Store {
         self.scratch().map(TreeWriter::new)
     }
 
-    /// Waits until no other thread or process works on `key`.
-    pub fn lock(&self, key: Digest) -> io::Result<KeyLock> {
+    /// Waits until no other thread or process works on `key`. The lock lasts as long as the file.
+    pub fn lock(&self, key: Digest) -> io::Result<fs_err::File> {
         let file = fs_err::File::create(self.path(Area::Locks, key))?;
         file.file().lock()?;
-        Ok(KeyLock { _file: file })
+        Ok(file)
     }
 
     /// The tree that `key` gave, if both the record and the tree are here.

@@ -14,7 +14,7 @@ pub const FIXED_TIME: u64 = 315_532_800;
 
 impl Folder {
     /// Gives every entry its fixed time and read-only mode. What has them is left untouched, so
-    /// this also mends a store that was copied or restored without them.
+    /// this also fixes a store that was copied or restored without them.
     pub fn seal(&self) -> io::Result<()> {
         self.seal_contents()?;
         seal(&self.root, &Entry::Directory)

@@ -14,9 +14,9 @@ pub fn is_hole(bytes: &[u8]) -> bool {
 }
 
 /// Writes a new file, and skips what is a hole. It has its whole length once it is flushed.
-pub struct Holey<'a>(pub &'a fs_err::File);
+pub struct Sparse<'a>(pub &'a fs_err::File);
 
-impl Write for Holey<'_> {
+impl Write for Sparse<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !is_hole(bytes) {
             return self.0.write(bytes);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::scratch::unlock_folders;
 use super::seal::seal;
-use super::sparse::Holey;
+use super::sparse::Sparse;
 use super::{Budget, Entry, Error, Folder, Hashing, RelativePath, Scratch, Tree};
 
 pub struct TreeWriter {
@@ -75,11 +75,11 @@ impl TreeWriter {
         &mut self,
         path: &RelativePath,
         executable: bool,
-        write: impl FnOnce(&mut Hashing<Holey<'_>>) -> Result<(), E>,
+        write: impl FnOnce(&mut Hashing<Sparse<'_>>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (path, on_disk) = self.make_room(path)?;
         let file = fs_err::File::create_new(&on_disk).map_err(Error::from)?;
-        let mut hashing = Hashing::new(Holey(&file));
+        let mut hashing = Hashing::new(Sparse(&file));
         write(&mut hashing)?;
         hashing.flush().map_err(Error::from)?;
         let (digest, size) = hashing.finish();

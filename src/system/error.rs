@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use crate::artifact::{self, Artifact, Verdict};
 use crate::store::TreeWriter;
-use crate::{fetch, lock, recipe, store};
+use crate::{build, fetch, lock, recipe, store};
 
 /// Something wrong with the user's machine or files. `install` refuses with it, and `doctor`
 /// reports it, so that both say the same.
@@ -31,6 +31,10 @@ pub enum Error {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Artifact(#[from] artifact::Error),
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Build(#[from] build::Error),
 
     #[error(transparent)]
     #[diagnostic(transparent)]

@@ -157,3 +157,45 @@ fn bad_usage_is_exit_2_with_the_choices() {
         assert!(refused.says(message).json()["error"]["message"].is_string());
     }
 }
+
+#[test]
+fn without_any_one_library_of_the_closure_nothing_is_packed() {
+    let workspace = Workspace::with_hello();
+    workspace.edit(
+        RECIPE,
+        "search = [",
+        "dlopen = { hello = ['libplug.so'] }\nsearch = ['compile:.', ",
+    );
+    let script = "cd /out; make() { echo \"$2\" | gcc -xc - -o $1 -L. -Wl,-rpath-link,. ${@:3}; }
+        make libdeep.so 'int deep() { return 0; }' -shared; make libplug.so '' -shared
+        make libnear.so 'int deep(); int near() { return deep(); }' -shared -fPIC -ldeep
+        make hello 'int near(); int main() { return near(); }' -lnear";
+    let script = script.replace("gcc", "x86_64-conda-linux-gnu-gcc");
+    workspace.write(SCRIPT, &script);
+    workspace.build(&["hello"]);
+    for library in ["libdeep.so", "libnear.so", "libplug.so"] {
+        workspace.write(SCRIPT, format!("{script}; rm {library}"));
+        workspace.bundle(["build", "hello"]).exits(1).says("Packing").says(library);
+    }
+}
+
+#[test]
+fn verbose_shows_each_program_and_what_steps_print_and_no_secret() {
+    let workspace = Workspace::with_hello();
+    workspace.write(SCRIPT, "echo >/out/hello; echo one; printf 'tw'; sleep .1; printf o");
+    let run = workspace.bundle(["build", "hello", "--verbose"]).succeeds();
+    run.says("/step.sh").says("compile | one\n").says("compile | two\n");
+
+    let server = format!("127.0.0.1:{}", crate::harness::free_port());
+    workspace.copying_recipe(&format!("git = 'http://{server}/a.git'\nrev = 'main'"));
+    let mut lock = workspace.command(["lock", ".", "--verbose"]);
+    lock.env("BUNDLE_URL_MIRRORS", format!("http://{server}/=http://me:hush@{server}/"));
+    lock.run().exits(1).says("Running git").says(" fetch ").never_says("hush");
+}
+
+#[test]
+fn a_check_for_a_device_that_there_is_not_is_an_error() {
+    let workspace = Workspace::with_hello();
+    workspace.edit(RECIPE, "run =", "device = 'gup'\nrun =");
+    workspace.bundle(["check", "hello"]).exits(1).says("no device `gup`").never_says("Building");
+}

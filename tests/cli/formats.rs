@@ -22,22 +22,21 @@ const FIRST_KEY: &str = "sha256:ec3cfa0a553d68027500d2daae6a04242f9816c0bf7532ff
 const SIGNED_CACHE: [&str; 5] = ["--cache", "cache", "--trust", "test-only.pub", "--require-cache"];
 
 #[test]
-fn the_cache_still_gives_the_artifact_under_its_own_key() {
+fn an_earlier_epochs_artifact_is_never_served_and_still_verifies_and_installs_by_its_path() {
     let workspace = samples();
-    let mut pull = workspace.command(["build", ".", "--json", "--offline", "--store", "a"]);
-    let hit = pull.args(SIGNED_CACHE).run().succeeds().says("an earlier release built").json();
-    assert_eq!((&hit["key"], &hit["epoch"]), (&FIRST_KEY.into(), &1.into()));
-    workspace.bundle(["diff", "artifact.tar.zst", hit["path"].as_str().unwrap()]).succeeds();
-    pull.arg("--rebuild").run().exits(1).says("no cache has an entry");
+    let mut pull = workspace.command(["build", ".", "--offline", "--store", "a"]);
+    pull.args(SIGNED_CACHE).run().exits(1).says("no cache has an entry").never_says("warning");
 
-    build(&workspace, "a", &["--cache", "again", "--push", "--sign", "test-only.key"]);
-    workspace.shell("diff -r {cache,again}/v1/entries; diff <(ls cache/v1/signatures) <(ls again/v1/signatures)");
+    let blob = workspace.shell("ls cache/v1/blobs/*");
+    workspace.bundle(["verify", blob.last_line()]).succeeds();
+    workspace.bundle(["install", blob.last_line(), "--prefix", "again"]).succeeds();
+    let installed = workspace.bundle(["inspect", "again/lib/fixture", "--json"]).succeeds().json();
+    assert_eq!(installed["key"], FIRST_KEY);
 }
 
 #[test]
 fn the_recipe_lockfile_and_export_still_build_the_same_files_under_a_new_key() {
     let workspace = samples();
-    build(&workspace, "a", &SIGNED_CACHE);
     let built = build(&workspace, "a", &["--cache", "export"]);
     assert_eq!(built["from"], "build");
     assert_ne!(built["key"], FIRST_KEY);
@@ -51,8 +50,8 @@ fn the_store_is_intact_and_its_root_holds() {
     workspace.bundle(["store", "verify", "--store", "store"]).succeeds();
     workspace.bundle(["gc", "--store", "store"]).succeeds();
     workspace.shell("mv store/v1/downloads aside");
-    let kept = build(&workspace, "store", &[]);
-    assert_eq!((&kept["from"], &kept["key"]), (&"store".into(), &FIRST_KEY.into()));
+    workspace.bundle(["build", ".", "--offline", "--store", "store"]).exits(1).says("--offline");
+    workspace.shell("$BUNDLE verify store/v1/trees/*/*.tar.zst");
 
     // Its download is enough to build from, and no tree that it unpacked is taken on trust.
     workspace.shell("mv aside/* store/v1/downloads");

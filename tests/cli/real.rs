@@ -171,6 +171,6 @@ fn a_second_build_does_no_work_and_a_comment_changes_nothing() {
     let second = workspace.bundle(["build", "--json", "--offline"]).succeeds();
     assert_eq!(second.stderr.lines().count(), 1, "{}", second.stderr);
     let second = second.says("Fresh recipes/ollama-sycl").json();
-    assert_eq!(second["cached"], true);
+    assert_eq!(second["from"], "store");
     assert_eq!((&second["key"], &second["digest"]), (&first["key"], &first["digest"]));
 }

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use crate::arc::host::{Manager, Service, UNIT, Variables};
 use crate::arc::invocation::Invocation;
 use crate::arc::log::Listed;
-use crate::arc::process::Process;
 use crate::arc::server::TIME_TO_START;
 use crate::arc::{Error, Fault, Ollama};
+use crate::process::Process;
 use crate::progress;
 
 const SHOW: [&str; 2] = ["show", UNIT];

@@ -54,7 +54,8 @@ impl Credentials {
             })
         };
         let mut command = Command::new(&self.program[0]);
-        command.args(&self.program[1..]).stderr(Stdio::inherit());
+        // Its arguments may be secret.
+        crate::process::announce(&mut command).args(&self.program[1..]).stderr(Stdio::inherit());
         let output = command.output().map_err(|error| failed(&error))?;
         if !output.status.success() {
             return Err(failed(&output.status));

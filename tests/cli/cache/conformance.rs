@@ -70,7 +70,7 @@ impl<'a> Case<'a> {
     #[track_caller]
     fn assert_hit(&self, machine: &str, pushed: &Value) {
         let hit = self.pull(machine, "--require-cache").succeeds().never_says("warning").json();
-        assert_eq!((&hit["cached"], &hit["from"]), (&json!(true), &json!("cache")));
+        assert_eq!(hit["from"], "cache");
         assert_eq!(sha256(hit["path"].as_str().unwrap().as_ref()), hex(&pushed["digest"]));
     }
 
@@ -83,7 +83,7 @@ impl<'a> Case<'a> {
         assert_eq!(fs_err::read_dir(trees).unwrap().count(), 0);
 
         let built = self.pull(machine, "").succeeds().says("warning:").says(message).json();
-        assert_eq!((&built["cached"], &built["from"]), (&json!(false), &json!("build")));
+        assert_eq!(built["from"], "build");
         self.team.on(machine, "store verify").run().succeeds();
     }
 }

@@ -12,8 +12,12 @@ fn plan(workspace: &Workspace) -> Value {
     plans["variants"][0].clone()
 }
 
+fn steps(plan: &Value) -> impl Iterator<Item = &Value> {
+    plan["graph"].as_array().unwrap().iter().filter(|node| node["kind"] == "step")
+}
+
 fn origins(plan: &Value) -> Vec<&str> {
-    plan["steps"].as_array().unwrap().iter().map(|step| step["from"].as_str().unwrap()).collect()
+    steps(plan).map(|step| step["from"].as_str().unwrap()).collect()
 }
 
 #[test]
@@ -86,10 +90,9 @@ fn an_empty_store_plans_a_chain_of_cached_steps_without_fetching_them() {
     );
     let plan =
         |more: &str| team.on("empty", &format!("plan . --json {more}")).run().succeeds().json();
-    assert_eq!(
-        plan("")["variants"][0]["steps"][1],
-        json!({ "name": "second", "key": null, "from": "build" })
-    );
+    let plans = plan("");
+    let second = steps(&plans["variants"][0]).find(|step| step["name"] == "step second").unwrap();
+    assert_eq!((&second["key"], &second["from"]), (&Value::Null, &json!("build")));
 
     team.push("builder", "cache").succeeds();
     let plans = plan("--cache cache --trust keys/bundle.pub");

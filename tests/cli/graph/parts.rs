@@ -48,9 +48,10 @@ fn an_edit_rebuilds_only_the_parts_that_see_the_file() {
         test.project.bundle(["gc"]).run().succeeds();
         test.project.workspace.write(&format!("data/{file}"), "new");
         let plan = test.plan();
-        let steps = plan["steps"].as_array().unwrap().iter().filter(|step| step["from"] == "build");
+        let steps = plan["graph"].as_array().unwrap().iter().filter(|node| node["from"] == "build");
         let build = test.build(&[]).run().succeeds();
-        let planned = steps.map(|step| step["name"].as_str().unwrap()).collect();
+        let planned =
+            steps.filter_map(|node| node["name"].as_str()?.strip_prefix("step ")).collect();
         for mut names in [planned, built(&build.stderr)] {
             names.sort_unstable();
             assert_eq!(names, expected, "{file}");

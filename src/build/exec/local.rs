@@ -1,35 +1,78 @@
 //! Runs a step's script in this machine's sandbox. A build farm's worker does the same.
 
+use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::{CWD, Mode, mkfifoat};
-use serde::{Deserialize, Serialize};
 
-use super::budget::{Allowance, Appetite};
-use super::sandbox::Bubblewrap;
-use super::step::{Action, Failure, SCRIPT};
-use super::variation::Variation;
-use super::watchdog::{Limits, supervise};
+use super::action::SCRIPT;
+use super::{Action, Bubblewrap, Executed, Executor, Failure, Job, Request, Variation, supervise};
+use crate::build::pool::Allowance;
+use crate::build::{Error, Origin, bubblewrap};
 use crate::progress::Task;
-use crate::store::{self, Scratch, TreeWriter};
-use crate::threads::Halt;
+use crate::store::{self, Area, Digest, Scratch, Store, TreeWriter};
+use crate::threads::{Halt, locked};
 
 const JOBSERVER: &str = "/jobserver";
 /// A pipe of the smallest size holds this many.
 const MOST_TOKENS: usize = 4096;
 
-/// An action, and how it is to be run.
-#[derive(Serialize, Deserialize)]
-pub struct Job {
-    pub action: Action,
-    pub limits: Limits,
-    pub appetite: Appetite,
+#[derive(Default)]
+pub struct Local {
+    variation: Variation,
+    bubblewrap: OnceLock<Bubblewrap>,
+    /// The trees whose times and modes have been seen to.
+    sealed: Mutex<BTreeSet<Digest>>,
 }
 
-pub struct Local<'a> {
+impl Local {
+    pub fn varied(bubblewrap: Bubblewrap, variation: Variation) -> Self {
+        Self { variation, bubblewrap: bubblewrap.into(), sealed: Mutex::default() }
+    }
+
+    /// The folders that the action starts with.
+    pub fn prepare(&self, store: &Store, action: &Action) -> Result<Scratch, Error> {
+        let mut sealed = locked(&self.sealed);
+        for tree in action.trees() {
+            if sealed.insert(tree) {
+                store.folder(tree)?.seal()?;
+            }
+        }
+        let work = store.scratch()?;
+        action.prepare(work.path(), self.variation)?;
+        Ok(work)
+    }
+}
+
+impl Executor for Local {
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    fn execute(&self, request: &Request<'_>) -> Result<Executed, Error> {
+        let Request { ref job, store, log, allowance, halt, .. } = *request;
+        let work = self.prepare(store, &job.action)?;
+        let start = || bubblewrap::start(store, request.bubblewrap);
+        let found = self.bubblewrap.get().cloned().map_or_else(start, Ok)?;
+        let bubblewrap = self.bubblewrap.get_or_init(|| found);
+        let site =
+            Site { trees: &store.area(Area::Trees), bubblewrap, variation: self.variation, halt };
+        let task = Task::expecting("Building", request.name, request.estimate);
+        if let Some(failure) = site.run(job, work.path(), log, allowance, &task)? {
+            return Ok(Executed::Failed(failure, Some(work)));
+        }
+        let writer = Site::output(work.path(), store.scratch()?)?;
+        task.finish();
+        Ok(Executed::Made(writer, Origin::Build))
+    }
+}
+
+/// Where a script runs.
+pub struct Site<'a> {
     /// Holds each of the action's trees, under its digest.
     pub trees: &'a Path,
     pub bubblewrap: &'a Bubblewrap,
@@ -42,7 +85,7 @@ pub fn with_fixed_umask<'a>(program: impl IntoIterator<Item = &'a str>) -> Vec<&
     ["/bin/bash", "-c", r#"umask 022 && exec "$@""#, "bash"].into_iter().chain(program).collect()
 }
 
-impl Local<'_> {
+impl Site<'_> {
     /// `work` is as [`Action::prepare`] left it.
     pub fn run(
         &self,
@@ -54,9 +97,9 @@ impl Local<'_> {
     ) -> io::Result<Option<Failure>> {
         let program = with_fixed_umask(["/bin/bash", "-euo", "pipefail", SCRIPT]);
         let pipe = work.join("jobserver");
-        let outcome = self.variation.run(allowance.jobs(), |jobs| {
+        let ending = self.variation.run(allowance.jobs(), |jobs| {
             let mut sandbox = job.action.sandbox(self.trees, work, jobs);
-            let mut tokens = job.appetite.grows.then(|| Tokens::new(&pipe)).transpose()?;
+            let mut tokens = job.needs.grows.then(|| Tokens::new(&pipe)).transpose()?;
             if tokens.is_some() {
                 sandbox.writable(&pipe, JOBSERVER);
                 let own = job.action.variables.get("MAKEFLAGS").map_or("", String::as_str);
@@ -69,8 +112,7 @@ impl Local<'_> {
             })
         })?;
         store::remove_all(&pipe)?;
-        let failed = !outcome.ending.is_success();
-        Ok(failed.then(|| Failure { ending: outcome.ending.to_string(), tail: outcome.tail }))
+        Ok(ending.err())
     }
 
     /// Moves what the script left in `/out` to `place`, on the same file system.

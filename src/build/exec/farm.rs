@@ -4,35 +4,40 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Mutex;
 
-use super::local::Job;
-use super::step::Failure;
 use super::worker::{self, Verdict};
-use super::{Builder, Error, Origin, bubblewrap, step_label};
+use super::{Executed, Executor, Request};
+use crate::build::{Error, Origin, step_label};
 use crate::closure::Elf;
 use crate::progress::{self, Task};
-use crate::recipe::{Name, Run};
 use crate::remote::{Blobs, Command, Properties, Remote};
-use crate::store::{Digest, TreeWriter};
-use crate::threads::locked;
+use crate::store::Store;
+use crate::threads::{Halt, locked};
 
 const PROGRAM_FOLDER: &str = "program";
 const PROGRAM: &str = "bundle";
 
-impl Builder<'_> {
-    pub(super) fn run_remotely(
-        &self,
-        remote: &Remote,
-        run: &Run<'_>,
-        job: &Job,
-        log: &Path,
-        estimate: Option<Duration>,
-    ) -> Result<Result<(TreeWriter, Origin), Failure>, Error> {
-        let (results, name) = (self.store().scratch()?, &run.name);
-        let command = self.command(remote, &run.step.env, job)?;
-        let start = || Task::expecting("Building", name, estimate);
-        let task = remote.run(&command, results.path(), start, self.halt())?;
+pub struct Farm {
+    remote: Remote,
+    worker_properties: Mutex<Option<Properties>>,
+}
+
+impl Executor for Farm {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn require_ready(&self, store: &Store, halt: &Halt) -> Result<(), Error> {
+        self.properties(store, halt).map(drop)
+    }
+
+    /// The server may have the result already.
+    fn execute(&self, request: &Request<'_>) -> Result<Executed, Error> {
+        let Request { name, store, log, halt, .. } = *request;
+        let (results, command) = (store.scratch()?, self.command(request)?);
+        let start = || Task::expecting("Building", name, request.estimate);
+        let task = self.remote.run(&command, results.path(), start, halt)?;
         let [verdict, their_log, output] = worker::OUTPUTS.map(|file| results.path().join(file));
         if their_log.exists() {
             fs_err::rename(their_log, log)?;
@@ -48,30 +53,36 @@ impl Builder<'_> {
                     ));
                 }
             }
-            Verdict::Failed(failure) => return Ok(Err(failure)),
+            Verdict::Failed(failure) => return Ok(Executed::Failed(failure, None)),
             Verdict::Unable { cause, remedy } => {
                 return Err(Error::Worker { step: name.clone(), cause, remedy });
             }
         }
-        let writer = self.store().decompress(&output)?;
+        let writer = store.decompress(&output)?;
         let Some(task) = task else {
             progress::say("Fetched", format_args!("{} from the server", step_label(name)));
-            return Ok(Ok((writer, Origin::Cache)));
+            return Ok(Executed::Made(writer, Origin::Cache));
         };
         task.finish();
-        Ok(Ok((writer, Origin::Build)))
+        Ok(Executed::Made(writer, Origin::Build))
+    }
+}
+
+impl Farm {
+    pub fn new(remote: Remote) -> Self {
+        Self { remote, worker_properties: Mutex::default() }
     }
 
     /// buildbox runs an action as a root without capabilities, unless it is told a user. Other
     /// servers refuse properties that they do not know, so a worker is asked first, once.
-    fn properties(&self, remote: &Remote) -> Result<Properties, Error> {
+    fn properties(&self, store: &Store, halt: &Halt) -> Result<Properties, Error> {
         let mut known = locked(&self.worker_properties);
         if let Some(properties) = *known {
             return Ok(properties);
         }
-        let results = self.store().scratch()?;
+        let results = store.scratch()?;
         let start = || Task::quiet("looking for a worker", None);
-        remote.run(&bare_command(remote)?, results.path(), start, self.halt())?;
+        self.remote.run(&bare_command(&self.remote)?, results.path(), start, halt)?;
         let needs_user = fs_err::read(results.path().join(worker::OUTPUTS[0]))? == b"true";
         Ok(*known.insert(if needs_user {
             &[("unixGID", "1000"), ("unixUID", "1000")]
@@ -80,22 +91,21 @@ impl Builder<'_> {
         }))
     }
 
-    fn command(&self, remote: &Remote, env: &Name, job: &Job) -> Result<Command<'static>, Error> {
+    fn command(&self, request: &Request<'_>) -> Result<Command<'static>, Error> {
+        let (remote, job) = (&self.remote, &request.job);
         let mut command = Command {
             files: [(worker::JOB.to_owned(), serde_json::to_vec(job).map_err(io::Error::from)?)]
                 .into(),
-            properties: self.properties(remote)?,
+            properties: self.properties(request.store, request.halt)?,
             ..bare_command(remote)?
         };
-        let mut add = |name: String, label: &str, tree: &dyn Fn() -> Result<Digest, Error>| {
-            let describe = || Ok::<_, Error>(Blobs::of_folder(&self.store().folder(tree()?)?));
-            command.folders.insert(name.clone(), remote.folder(&name, describe)?);
-            command.labels.insert(name, label.to_owned());
-            Ok::<_, Error>(())
-        };
-        add(worker::SANDBOX.to_owned(), "bubblewrap", &|| bubblewrap::pinned(&self.fetcher))?;
-        for (name, tree) in job.action.inputs.iter().chain([(env, &job.action.env)]) {
-            add(tree.hex(), name.as_str(), &|| Ok(*tree))?;
+        let sandbox =
+            request.bubblewrap.map(|tree| (worker::SANDBOX.to_owned(), "bubblewrap", tree));
+        let inputs = job.action.inputs.iter().chain([(request.env_name, &job.action.env)]);
+        let inputs = inputs.map(|(name, tree)| (tree.hex(), name.as_str(), *tree));
+        for (name, label, tree) in sandbox.into_iter().chain(inputs) {
+            let describe = || request.store.folder(tree).map(|folder| Blobs::of_folder(&folder));
+            command.folders.insert(name.clone(), remote.folder(&name, label, describe)?);
         }
         Ok(command)
     }
@@ -104,11 +114,10 @@ impl Builder<'_> {
 /// The worker, with no job.
 fn bare_command(remote: &Remote) -> io::Result<Command<'static>> {
     let program = own_files()?;
-    let folder = remote.folder(PROGRAM_FOLDER, || Blobs::of_programs(&program))?;
+    let folder = remote.folder(PROGRAM_FOLDER, PROGRAM, || Blobs::of_programs(&program))?;
     Ok(Command {
         arguments: invocation(&program),
         folders: [(PROGRAM_FOLDER.to_owned(), folder)].into(),
-        labels: [(PROGRAM_FOLDER.to_owned(), PROGRAM.to_owned())].into(),
         files: BTreeMap::new(),
         outputs: &worker::OUTPUTS,
         properties: &[],

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::survey::StoredRun;
-use super::{Builder, Built, Error, Target, provenance, step_label};
+use super::graph::{StoredRun, stored_runs};
+use super::{Built, Error, Origin, Target, cores, fetch, step_label};
 use crate::artifact::Artifact;
-use crate::cache::{self, Blob, Content, Publisher, SecretKey};
+use crate::cache::{self, Blob, Caches, Content, Publisher, SecretKey};
 use crate::fetch::{Fetcher, Pin, PinnedSource, in_parallel};
 use crate::recipe::Name;
 use crate::store::{Digest, Entry, RelativePath, Tree};
@@ -14,17 +14,19 @@ use crate::store::{Digest, Entry, RelativePath, Tree};
 /// A step's output, and whether it holds a file that may not be redistributed.
 type Outputs = BTreeMap<Name, (Digest, bool)>;
 
-impl Builder<'_> {
-    /// Pushes the steps that the store has, and then the artifact at `archive`.
-    pub fn push(
-        &self,
-        target: &Target<'_>,
-        archive: &Path,
-        blob: Blob,
-        publisher: &Publisher<'_>,
-        signer: &SecretKey,
-    ) -> Result<(), Error> {
-        let outputs = self.push_steps(target, publisher, signer)?;
+pub struct Pusher<'a> {
+    pub fetcher: &'a Fetcher<'a>,
+    pub caches: &'a Caches,
+    pub publisher: &'a Publisher<'a>,
+    pub signer: &'a SecretKey,
+}
+
+impl Pusher<'_> {
+    /// Pushes the steps that the store has, and then the artifact.
+    pub fn push(&self, target: &Target<'_>, built: &Built) -> Result<(), Error> {
+        let (Self { publisher, signer, .. }, archive) = (self, &built.path);
+        let outputs = self.push_steps(target)?;
+        let blob = Blob { digest: built.digest, size: built.size };
         let (name, content) = (target.file_name(), Content::File(archive, blob));
         // Packing refuses a file taken straight from such a source, so only a step can bring one.
         let recipe = target.pinned.recipe;
@@ -39,32 +41,35 @@ impl Builder<'_> {
         if !publisher.admits(&name, restricted) {
             return Err(cache::Error::Restricted(name).into());
         }
-        Ok(publisher.push_result(self.store(), signer, &name, target.key, content, restricted)?)
+        Ok(publisher.push_result(
+            self.fetcher.store,
+            signer,
+            &name,
+            target.key,
+            content,
+            restricted,
+        )?)
     }
 
-    pub fn push_steps(
-        &self,
-        target: &Target<'_>,
-        publisher: &Publisher<'_>,
-        signer: &SecretKey,
-    ) -> Result<Outputs, Error> {
+    pub fn push_steps(&self, target: &Target<'_>) -> Result<Outputs, Error> {
+        let (Self { publisher, signer, .. }, store) = (self, self.fetcher.store);
         for (_, nested) in target.nested()? {
-            if self.store().result(provenance::result_key(&nested)).is_some() {
-                let Built { path, digest, size, .. } = self.build(&nested)?;
-                self.push(&nested, &path, Blob { digest, size }, publisher, signer)?;
+            if let Some(tree) = store.result(nested.result_key()) {
+                self.push(&nested, &Built::open(store, &nested, tree, Origin::Store)?)?;
             }
         }
         let mut outputs = Outputs::new();
-        for StoredRun { run, key, tree } in self.stored_runs(target)? {
+        for StoredRun { run, key, tree } in stored_runs(store, target)? {
             let Some((key, tree)) = key.zip(tree) else { continue };
             let (label, content) = (step_label(&run.name), Content::Tree(tree));
             let restricted = self.is_restricted(&label, key, content, || {
                 let inputs = run.step.all_inputs().map(|input| input.value.clone());
                 let forbidden = self.restricted_files(target, inputs)?;
-                Ok(files(&self.store().folder(tree)?.tree).any(|file| forbidden.contains(&file)))
+                Ok(files(&self.fetcher.store.folder(tree)?.tree)
+                    .any(|file| forbidden.contains(&file)))
             })?;
             if publisher.admits(&label, restricted) {
-                publisher.push_result(self.store(), signer, &label, key, content, restricted)?;
+                publisher.push_result(store, signer, &label, key, content, restricted)?;
             }
             outputs.insert(run.name, (tree, restricted));
         }
@@ -90,8 +95,9 @@ impl Builder<'_> {
         outputs: &Outputs,
     ) -> Result<bool, Error> {
         let forbidden = self.restricted_files(target, target.needed.iter().cloned())?;
-        let listings =
-            outputs.iter().map(|(step, (tree, _))| Ok((step, self.store().folder(*tree)?.tree)));
+        let listings = outputs
+            .iter()
+            .map(|(step, (tree, _))| Ok((step, self.fetcher.store.folder(*tree)?.tree)));
         let listings = listings.collect::<Result<BTreeMap<_, _>, Error>>()?;
         let listed = |input: &Name, path: &RelativePath| {
             if let Some(whole) = listings.get(input) {
@@ -121,10 +127,10 @@ impl Builder<'_> {
         let sources = target.pinned.deep_sources(&target.pinned.recipe.reach(names))?;
         let (mut restricted, mut free) = (BTreeSet::new(), BTreeSet::new());
         if sources.iter().any(|pinned| !pinned.source.may_redistribute()) {
-            for (pinned, tree) in sources.iter().zip(self.fetcher.sources(&sources)?) {
+            for (pinned, tree) in sources.iter().zip(fetch(self.fetcher, &sources, cores())?) {
                 let set =
                     if pinned.source.may_redistribute() { &mut free } else { &mut restricted };
-                set.extend(files(&self.store().folder(tree)?.tree));
+                set.extend(files(&self.fetcher.store.folder(tree)?.tree));
             }
         }
         Ok(&restricted - &free)

@@ -5,21 +5,16 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Error, Target};
+use crate::build::{Error, Target};
 use crate::fetch::Pin;
 use crate::lock::PLATFORM;
 use crate::recipe::Kind;
-use crate::store::{self, Digest, Entry, TreeWriter};
+use crate::store::{self, Digest, EPOCH, Entry, TreeWriter};
 
 /// Added to the archive's name, for the checksum and for the statement.
-pub const EXTENSIONS: [&str; 2] = ["sha256", "intoto.json"];
+pub const EXTENSIONS: [&str; 2] = [".sha256", ".intoto.json"];
 
 const BUILDER: &str = "urn:bundle:builder";
-
-/// The store's key for the archive and these files, which may change while the archive does not.
-pub fn result_key(target: &Target<'_>) -> Digest {
-    Digest::of_value("artifact with provenance 1", &target.key)
-}
 
 /// Adds the files to a tree that holds the archive.
 pub fn attach(target: &Target<'_>, mut writer: TreeWriter) -> Result<TreeWriter, Error> {
@@ -30,7 +25,7 @@ pub fn attach(target: &Target<'_>, mut writer: TreeWriter) -> Result<TreeWriter,
     let texts =
         [format!("{}  {name}\n", digest.hex()), format!("{:#}\n", statement(target, digest)?)];
     for (extension, text) in EXTENSIONS.into_iter().zip(texts) {
-        let path = format!("{name}.{extension}").parse().map_err(store::Error::from)?;
+        let path = format!("{name}{extension}").parse().map_err(store::Error::from)?;
         writer.add_bytes(&path, text.as_bytes(), false)?;
     }
     Ok(writer)
@@ -83,7 +78,7 @@ fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
                 "resolvedDependencies": dependencies,
             },
             "runDetails": {
-                "builder": { "id": BUILDER, "version": { "epoch": target.epoch.to_string() } },
+                "builder": { "id": BUILDER, "version": { "epoch": EPOCH.to_string() } },
             },
         },
     }))

@@ -1,27 +1,70 @@
 //! Lays out an output's files as its recipe says, and states the rules for its closure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::Error;
-use super::sandbox::SYSROOT;
+use crate::artifact::{Artifact, Manifest};
+use crate::build::exec::SYSROOT;
+use crate::build::{Error, Target};
 use crate::closure::{
     AbiVersions, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
 };
 use crate::recipe::{InputPath, Name, Output, Recipe};
-use crate::store::{Entry, Folder, RelativePath};
+use crate::store::{Area, Digest, Entry, Folder, RelativePath, Store};
 
 /// An output, and the trees of the inputs that it names.
-pub struct Stage<'a> {
+pub struct Inputs<'a> {
     pub recipe: &'a Recipe,
     pub output: &'a Output,
-    pub inputs: BTreeMap<Name, Folder>,
-    /// In each input that is another recipe's output.
-    pub vendor_files: BTreeMap<Name, BTreeSet<RelativePath>>,
+    pub folders: BTreeMap<Name, Folder>,
+    /// The artifact of each recipe that it is built on: its manifest, and its files.
+    pub recipes: BTreeMap<Name, (Manifest, Folder)>,
 }
 
-impl Stage<'_> {
+impl<'a> Inputs<'a> {
+    pub fn new(
+        store: &Store,
+        target: &Target<'a>,
+        trees: &BTreeMap<Name, Digest>,
+    ) -> Result<Self, Error> {
+        let folders = trees.iter().map(|(name, tree)| Ok((name.clone(), store.folder(*tree)?)));
+        Ok(Self {
+            recipe: target.pinned.recipe,
+            output: target.definition(),
+            folders: folders.collect::<Result<_, Error>>()?,
+            recipes: BTreeMap::new(),
+        })
+    }
+
+    /// `results` has those recipes' artifacts, packed and unpacked, by their keys.
+    pub fn with_recipes(
+        mut self,
+        store: &Store,
+        target: &Target<'_>,
+        results: &BTreeMap<Digest, Digest>,
+    ) -> Result<Self, Error> {
+        for (name, nested) in target.nested()? {
+            let archive = store.path(Area::Trees, results[&nested.result_key()]);
+            let manifest = Artifact::open(&archive.join(nested.file_name()))?.manifest;
+            self.recipes
+                .insert(name.clone(), (manifest, store.folder(results[&nested.tree_key()])?));
+        }
+        Ok(self)
+    }
+
+    /// A vendor's file stays unedited, also when it comes by way of another recipe's artifact.
+    fn is_vendors(&self, input: &Name, path: &RelativePath) -> bool {
+        let has_vendor = |from: &InputPath| {
+            // Deeper down, one vendor's source protects a recipe's whole output.
+            let below = self.recipe.nested[input].recipe.with_nested(&[from.input.clone()].into());
+            below.iter().any(|(it, names)| it.sources_among(names).any(|(_, source)| source.vendor))
+        };
+        let record = self.recipes.get(input).and_then(|(manifest, _)| manifest.files.get(path));
+        self.recipe.definition.source.get(input).is_some_and(|source| source.vendor)
+            || record.is_some_and(|it| it.taken_from().is_some_and(|from| has_vendor(&from)))
+    }
+
     pub fn layout(&self) -> Result<Layout, Error> {
         let mut layout = Layout::new();
         for (destination, sources) in &self.output.files {
@@ -59,7 +102,7 @@ impl Stage<'_> {
         from: &InputPath,
         span: &Range<usize>,
     ) -> Result<Vec<(RelativePath, Node)>, Error> {
-        let tree = &self.inputs[&from.input].tree;
+        let tree = &self.folders[&from.input].tree;
         let Some((real, entry)) =
             tree.resolve(&from.path).and_then(|real| Some((real.clone(), tree.get(&real)?)))
         else {
@@ -80,7 +123,7 @@ impl Stage<'_> {
         span: &Range<usize>,
     ) -> Result<Vec<(RelativePath, Node)>, Error> {
         let pattern = self.recipe.glob(from.path.as_str(), span)?;
-        let tree = &self.inputs[&from.input].tree;
+        let tree = &self.folders[&from.input].tree;
         let mut found = Vec::new();
         for (matched, entry) in tree.entries.iter().filter(|(path, _)| pattern.is_match(path)) {
             let with_contents = std::iter::once((matched, entry)).chain(tree.below(matched));
@@ -92,7 +135,7 @@ impl Stage<'_> {
     }
 
     fn nothing_at(&self, from: &InputPath, span: &Range<usize>) -> Error {
-        let folder = &self.inputs[&from.input];
+        let folder = &self.folders[&from.input];
         let error =
             self.recipe.error(span, format!("`{}` has nothing at `{}`", from.input, from.path));
         error.with_remedy(format!("its files are in {}", folder.root.display())).into()
@@ -103,22 +146,16 @@ impl Stage<'_> {
             Entry::Directory => Node::Directory,
             Entry::Link { target } => Node::Link(target.clone()),
             Entry::File { executable, .. } => Node::File(Placed {
-                source: self.inputs[input].root.join(path),
+                source: self.folders[input].root.join(path),
                 executable: *executable,
-                vendor: self
-                    .recipe
-                    .definition
-                    .source
-                    .get(input)
-                    .is_some_and(|source| source.vendor)
-                    || self.vendor_files.get(input).is_some_and(|files| files.contains(path)),
+                vendor: self.is_vendors(input, path),
                 origin: Some(Origin { input: input.to_string(), path: path.clone() }),
             }),
         }
     }
 
     fn file(&self, input: &Name, path: &RelativePath) -> Option<Placed> {
-        let tree = &self.inputs[input].tree;
+        let tree = &self.folders[input].tree;
         let real = tree.resolve(path)?;
         match self.node(input, &real, tree.get(&real)?) {
             Node::File(placed) => Some(placed),
@@ -143,7 +180,7 @@ impl Stage<'_> {
             let mut files = vec![(destination.path.clone(), from.path.clone())];
             if destination.takes_matches {
                 let pattern = self.recipe.glob(from.path.as_str(), &from.span)?;
-                let paths = self.inputs[&from.input].tree.entries.keys();
+                let paths = self.folders[&from.input].tree.entries.keys();
                 files = (paths.filter(|path| pattern.is_match(path)))
                     .map(|path| (destination.path.join(&path.base()), path.clone()))
                     .collect();
@@ -164,7 +201,7 @@ impl Stage<'_> {
         let Output { home, libdir, search, dlopen, library_path, host, .. } = self.output;
         // A recipe's output is searched by default, and may hold headers or programs alone.
         for folder in search.iter().filter(|it| !self.recipe.nested.contains_key(&it.input)) {
-            let tree = &self.inputs[&folder.input].tree;
+            let tree = &self.folders[&folder.input].tree;
             if tree
                 .resolve(&folder.path)
                 .is_none_or(|real| tree.get(&real) != Some(&Entry::Directory))
@@ -201,7 +238,7 @@ impl Stage<'_> {
     /// Where `host.from` keeps its copies of the host's libraries.
     pub fn host_folders(&self) -> Vec<PathBuf> {
         let Some(name) = &self.output.host.from else { return Vec::new() };
-        let root = &self.inputs[name].root;
+        let root = &self.folders[name].root;
         vec![root.join(SYSROOT).join("lib64"), root.join("lib")]
     }
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Origin;
 use super::estimates::CriticalPath;
-use super::graph::{Graph, NodeId};
+use super::{Graph, NodeId};
+use crate::build::Origin;
 use crate::store::{self, replace_file, require_replaceable};
 
 const FORMAT: u32 = 1;
@@ -35,6 +35,12 @@ pub struct Timeline {
 struct Summary {
     bundle_trace: u32,
     critical_path: CriticalPath,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self::new(&Graph::default(), &[])
+    }
 }
 
 impl Timeline {

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
-use super::graph::{Graph, Kind, Node, NodeId, Work};
 use super::timeline::Span;
-use crate::recipe::Name;
+use super::{Graph, Node, NodeId, NodeKind, Work};
+use crate::build::Origin;
 use crate::store::{Area, Store};
 
 const FORMAT: u32 = 1;
@@ -34,31 +33,31 @@ pub struct CriticalPath {
 }
 
 impl Estimates {
-    fn path(store: &Store, recipe: &Name) -> PathBuf {
-        store.area(Area::Logs).join(recipe.as_str()).join(FILE)
+    fn path(store: &Store, graph: &Graph<'_>) -> PathBuf {
+        store.area(Area::Logs).join(graph.recipe).join(FILE)
     }
 
-    pub fn load(store: &Store, recipe: &Name) -> Self {
+    pub fn load(store: &Store, graph: &Graph<'_>) -> Self {
         let read =
-            || serde_json::from_slice::<Self>(&fs_err::read(Self::path(store, recipe)).ok()?).ok();
+            || serde_json::from_slice::<Self>(&fs_err::read(Self::path(store, graph)).ok()?).ok();
         read().filter(|read| read.format == FORMAT).unwrap_or_default()
     }
 
-    pub fn record(store: &Store, recipe: &Name, graph: &Graph<'_>, spans: &[Span]) {
+    pub fn record(store: &Store, graph: &Graph<'_>, spans: &[Span]) {
         let made = spans.iter().filter(|span| span.origin == Some(Origin::Build));
         // A download's time is the network's, not the node's.
-        let made = made.filter(|span| graph.nodes[span.id].kind() != Kind::Fetch);
+        let made = made.filter(|span| graph.nodes[span.id].kind() != NodeKind::Fetch);
         let times: Vec<(String, u64)> = made
             .map(|span| {
                 (graph.nodes[span.id].label(), span.time.as_millis().try_into().unwrap_or(0))
             })
             .collect();
-        if times.is_empty() {
+        if times.is_empty() || graph.recipe.is_empty() {
             return;
         }
-        let mut all = Self { format: FORMAT, ..Self::load(store, recipe) };
+        let mut all = Self { format: FORMAT, ..Self::load(store, graph) };
         all.milliseconds.extend(times);
-        let path = Self::path(store, recipe);
+        let path = Self::path(store, graph);
         let _ = fs_err::create_dir_all(path.with_file_name(""))
             .and_then(|()| store.write_record(&path, &serde_json::to_vec(&all)?));
     }

@@ -4,8 +4,11 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::fetch::{PARALLEL_DOWNLOADS, PARALLEL_UNPACKS};
+use crate::fetch::PARALLEL_DOWNLOADS;
+use crate::recipe::Run;
 
+/// Each may hold a zstd window of up to 128 MiB.
+const PARALLEL_UNPACKS: usize = 3;
 /// Each waits on a thread of its own. The server decides how many of them run.
 const REMOTE_STEPS: usize = 128;
 
@@ -15,17 +18,27 @@ pub enum Lane {
     Network,
     Remote,
     /// Moving files about, which takes one job for a few seconds.
-    Chore,
+    Files,
     Compute,
 }
 
 /// What a node of [`Lane::Compute`] can use.
 #[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
-pub struct Appetite {
+pub struct Needs {
     pub is_single: bool,
     /// It can take more jobs while it runs.
     pub grows: bool,
     pub memory_per_job: u64,
+}
+
+impl Needs {
+    pub fn of(run: &Run<'_>) -> Self {
+        Self {
+            is_single: run.part.is_some(),
+            grows: run.step.jobserver && run.part.is_none(),
+            memory_per_job: run.step.memory_per_job.map_or(0, |each| each.as_u64()),
+        }
+    }
 }
 
 /// The jobs that a running node has been given, which only ever rise.
@@ -40,24 +53,24 @@ impl Allowance {
 
 pub struct Grant {
     lane: Lane,
-    appetite: Appetite,
+    needs: Needs,
     pub allowance: Allowance,
 }
 
 #[derive(Default)]
-pub struct Budget {
+pub struct Pool {
     jobs: usize,
     /// What was free when the first step asked.
     memory: OnceCell<u64>,
     transfers: usize,
     is_offline: bool,
     remote_steps: usize,
-    chores: usize,
+    file_tasks: usize,
     busy_jobs: usize,
     reserved_memory: u64,
 }
 
-impl Budget {
+impl Pool {
     pub fn new(jobs: usize) -> Self {
         Self { jobs, ..Self::default() }
     }
@@ -71,24 +84,24 @@ impl Budget {
     pub fn take(
         &mut self,
         lane: Lane,
-        appetite: Appetite,
+        needs: Needs,
         rivals: impl FnOnce() -> usize,
     ) -> Option<Grant> {
-        let grant = Grant { lane, appetite, allowance: Allowance::default() };
+        let grant = Grant { lane, needs, allowance: Allowance::default() };
         let most_transfers = if self.is_offline { 1 } else { PARALLEL_DOWNLOADS };
         match lane {
             Lane::Network if self.transfers < most_transfers => self.transfers += 1,
             Lane::Remote if self.remote_steps < REMOTE_STEPS => self.remote_steps += 1,
-            Lane::Chore if self.chores < PARALLEL_UNPACKS && self.idle_jobs() > 0 => {
-                self.chores += 1;
+            Lane::Files if self.file_tasks < PARALLEL_UNPACKS && self.idle_jobs() > 0 => {
+                self.file_tasks += 1;
             }
             Lane::Compute if self.idle_jobs() > 0 => {
-                // The share lasts as long as the step, so it counts the jobs that chores will return.
+                // The share lasts as long as the step, so it counts the jobs that unpacking will return.
                 let free = self.jobs - self.busy_jobs;
-                let share = if appetite.is_single { 1 } else { free.div_ceil(rivals().max(1)) };
+                let share = if needs.is_single { 1 } else { free.div_ceil(rivals().max(1)) };
                 // A step that is too large for the machine still gets its try, alone.
                 let least = usize::from(self.reserved_memory == 0);
-                let jobs = share.min(self.fitting(appetite)).max(least);
+                let jobs = share.min(self.fitting(needs)).max(least);
                 self.add(&grant, jobs);
                 return (jobs > 0).then_some(grant);
             }
@@ -98,14 +111,14 @@ impl Budget {
     }
 
     /// What a step gets when nothing else runs.
-    pub fn alone(mut self, appetite: Appetite) -> Allowance {
-        self.take(Lane::Compute, appetite, || 1).expect("the budget is untouched").allowance
+    pub fn alone(mut self, needs: Needs) -> Allowance {
+        self.take(Lane::Compute, needs, || 1).expect("the pool is untouched").allowance
     }
 
     /// Hands a running step the jobs that nothing else is waiting for.
     pub fn top_up(&mut self, grant: &Grant) {
-        if grant.lane == Lane::Compute && grant.appetite.grows {
-            self.add(grant, self.idle_jobs().min(self.fitting(grant.appetite)));
+        if grant.lane == Lane::Compute && grant.needs.grows {
+            self.add(grant, self.idle_jobs().min(self.fitting(grant.needs)));
         }
     }
 
@@ -113,11 +126,11 @@ impl Budget {
         match grant.lane {
             Lane::Network => self.transfers -= 1,
             Lane::Remote => self.remote_steps -= 1,
-            Lane::Chore => self.chores -= 1,
+            Lane::Files => self.file_tasks -= 1,
             Lane::Compute => {
                 let jobs = grant.allowance.jobs();
                 self.busy_jobs -= jobs;
-                self.reserved_memory -= grant.appetite.memory_per_job * jobs as u64;
+                self.reserved_memory -= grant.needs.memory_per_job * jobs as u64;
             }
         }
     }
@@ -125,20 +138,20 @@ impl Budget {
     fn add(&mut self, grant: &Grant, jobs: usize) {
         grant.allowance.0.fetch_add(jobs, Ordering::Relaxed);
         self.busy_jobs += jobs;
-        self.reserved_memory += grant.appetite.memory_per_job * jobs as u64;
+        self.reserved_memory += grant.needs.memory_per_job * jobs as u64;
     }
 
     fn idle_jobs(&self) -> usize {
-        self.jobs.saturating_sub(self.busy_jobs + self.chores)
+        self.jobs.saturating_sub(self.busy_jobs + self.file_tasks)
     }
 
     /// How many more jobs of that size the memory can feed.
-    fn fitting(&self, appetite: Appetite) -> usize {
-        if appetite.memory_per_job == 0 {
+    fn fitting(&self, needs: Needs) -> usize {
+        if needs.memory_per_job == 0 {
             return usize::MAX;
         }
         let free = self.memory.get_or_init(free_memory).saturating_sub(self.reserved_memory);
-        usize::try_from(free / appetite.memory_per_job).unwrap_or(usize::MAX)
+        usize::try_from(free / needs.memory_per_job).unwrap_or(usize::MAX)
     }
 }
 
@@ -155,16 +168,12 @@ fn free_memory() -> u64 {
 mod tests {
     use super::*;
 
-    fn budget(jobs: usize, memory: u64) -> Budget {
-        Budget { memory: memory.into(), ..Budget::new(jobs) }
+    fn pool(jobs: usize, memory: u64) -> Pool {
+        Pool { memory: memory.into(), ..Pool::new(jobs) }
     }
 
-    fn start(budget: &mut Budget, memory_per_job: u64, rivals: usize) -> Option<Grant> {
-        budget.take(
-            Lane::Compute,
-            Appetite { memory_per_job, grows: true, is_single: false },
-            || rivals,
-        )
+    fn start(pool: &mut Pool, memory_per_job: u64, rivals: usize) -> Option<Grant> {
+        pool.take(Lane::Compute, Needs { memory_per_job, grows: true, is_single: false }, || rivals)
     }
 
     fn jobs(grant: Option<Grant>) -> usize {
@@ -173,35 +182,35 @@ mod tests {
 
     #[test]
     fn rivals_divide_the_jobs_and_none_is_given_twice() {
-        let mut budget = budget(8, 0);
-        assert_eq!([3, 2, 1, 1].map(|rivals| jobs(start(&mut budget, 0, rivals))), [3, 3, 2, 0]);
-        assert!(budget.take(Lane::Chore, Appetite::default(), || 1).is_none());
+        let mut pool = pool(8, 0);
+        assert_eq!([3, 2, 1, 1].map(|rivals| jobs(start(&mut pool, 0, rivals))), [3, 3, 2, 0]);
+        assert!(pool.take(Lane::Files, Needs::default(), || 1).is_none());
     }
 
     #[test]
     fn memory_is_reserved_until_its_step_ends() {
-        let mut budget = budget(8, 10);
-        let first = start(&mut budget, 4, 1).unwrap();
-        assert_eq!((first.allowance.jobs(), jobs(start(&mut budget, 4, 1))), (2, 0));
-        budget.give_back(&first);
-        assert_eq!(jobs(start(&mut budget, 99, 1)), 1);
+        let mut pool = pool(8, 10);
+        let first = start(&mut pool, 4, 1).unwrap();
+        assert_eq!((first.allowance.jobs(), jobs(start(&mut pool, 4, 1))), (2, 0));
+        pool.give_back(&first);
+        assert_eq!(jobs(start(&mut pool, 99, 1)), 1);
     }
 
     #[test]
     fn a_step_grows_into_the_jobs_and_memory_that_another_returns() {
-        let mut budget = budget(8, 6);
-        let (long, short) = (start(&mut budget, 1, 2).unwrap(), start(&mut budget, 0, 1).unwrap());
-        budget.top_up(&long);
+        let mut pool = pool(8, 6);
+        let (long, short) = (start(&mut pool, 1, 2).unwrap(), start(&mut pool, 0, 1).unwrap());
+        pool.top_up(&long);
         assert_eq!(long.allowance.jobs(), 4);
-        budget.give_back(&short);
-        budget.top_up(&long);
+        pool.give_back(&short);
+        pool.top_up(&long);
         assert_eq!(long.allowance.jobs(), 6);
     }
 
     #[test]
     fn unpacking_does_not_shrink_a_steps_share() {
-        let mut budget = budget(2, 0);
-        budget.take(Lane::Chore, Appetite::default(), || 1).unwrap();
-        assert_eq!(jobs(start(&mut budget, 0, 1)), 2);
+        let mut pool = pool(2, 0);
+        pool.take(Lane::Files, Needs::default(), || 1).unwrap();
+        assert_eq!(jobs(start(&mut pool, 0, 1)), 2);
     }
 }

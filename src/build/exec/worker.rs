@@ -2,7 +2,6 @@
 //! the job, the sandbox and each tree, under its digest.
 
 use std::io;
-use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,12 +10,10 @@ use miette::Diagnostic;
 use rustix::thread::{CapabilitySet, capabilities};
 use serde::{Deserialize, Serialize};
 
-use super::budget::Budget;
-use super::local::{Job, Local};
-use super::sandbox::{Bubblewrap, SYSROOT};
-use super::step::Failure;
-use super::variation::Variation;
-use super::{Error, bubblewrap};
+use super::local::Site;
+use super::{Bubblewrap, Failure, Job, SYSROOT, Variation};
+use crate::build::pool::Pool;
+use crate::build::{Error, bubblewrap, cores};
 use crate::progress::Task;
 use crate::store::{FIXED_TIME, Scratch, fix_time};
 use crate::threads::Halt;
@@ -72,10 +69,7 @@ fn work() -> Result<Verdict, Error> {
     let program = here.join(SANDBOX).join(bubblewrap::PROGRAM);
     let start = [loader, "--library-path".into(), libraries, program];
     let probe = |keeps_outer_proc| {
-        bubblewrap::probe(Bubblewrap {
-            start: start.iter().map(Into::into).collect(),
-            keeps_outer_proc,
-        })
+        super::probe(Bubblewrap { start: start.iter().map(Into::into).collect(), keeps_outer_proc })
     };
     let bubblewrap = probe(false).or_else(|_| probe(true))?;
 
@@ -86,15 +80,14 @@ fn work() -> Result<Verdict, Error> {
 
     let (work, variation) = (Scratch::temporary()?, Variation::default());
     job.action.prepare(work.path(), variation)?;
-    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let allowance = Budget::new(cores).alone(job.appetite);
-    let local = Local { trees: &here, bubblewrap: &bubblewrap, variation, halt: &Halt::default() };
+    let allowance = Pool::new(cores()).alone(job.needs);
+    let site = Site { trees: &here, bubblewrap: &bubblewrap, variation, halt: &Halt::default() };
     if let Some(failure) =
-        local.run(&job, work.path(), log, &allowance, &Task::quiet("step", None))?
+        site.run(&job, work.path(), log, &allowance, &Task::quiet("step", None))?
     {
         return Ok(Verdict::Failed(failure));
     }
-    Local::output(work.path(), Scratch::temporary()?)?.folder().compress_to(output)?;
+    Site::output(work.path(), Scratch::temporary()?)?.folder().compress_to(output)?;
     let shell = fs_err::metadata(env.join("bin/bash"))?;
     let inputs_were_sealed =
         (shell.mtime(), shell.mode() & 0o777) == (FIXED_TIME.cast_signed(), 0o555);

@@ -1,14 +1,12 @@
-//! The root that checks run in, and the device that they run on.
+//! The root that checks run in.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::path::Path;
 
-use super::sandbox::{Sandbox, write_users};
-use super::stage::Stage;
-use super::{Error, Target};
+use crate::build::exec::{Sandbox, write_users};
+use crate::build::pack::Inputs;
+use crate::build::{Error, Target};
 use crate::closure::glibc_libraries;
-use crate::recipe::{self, Device, DeviceSetup, Name, Recipe, list};
 use crate::store::{Entry, Folder};
 
 /// What the sandbox mounts for itself.
@@ -17,7 +15,7 @@ const TOOLS: &str = "/tools";
 /// Before 2.34, glibc opens this to read `/etc/passwd`.
 const USER_LOOKUP: &str = "libnss_files.so.2";
 
-pub enum Root {
+pub enum CheckRoot {
     /// Only glibc, the output's `host.libraries`, and a shell if `host.from` has one.
     Bare,
     /// These parts of this machine. Folders are read-only.
@@ -28,54 +26,19 @@ pub enum Root {
     Tree(Folder),
 }
 
-/// `DEVICE`, or `DEVICE:FAMILY`.
-#[derive(Clone)]
-pub struct DeviceChoice {
-    pub device: Device,
-    pub family: Option<String>,
-}
-
-impl DeviceChoice {
-    /// What the recipe has for this device, with the family's variables.
-    pub fn setup(&self, recipe: &Recipe) -> Result<DeviceSetup, recipe::Error> {
-        let device = self.device;
-        let mut setup = recipe.definition.device.get(&device).cloned().unwrap_or_default();
-        let is_chosen = |name: &&Name| {
-            self.family.as_ref().is_some_and(|family| family.eq_ignore_ascii_case(name.as_str()))
-        };
-        if let Some(family) = setup.family.keys().find(is_chosen) {
-            setup.vars.extend(setup.family[family].clone());
-        } else if self.family.is_some() || !setup.family.is_empty() {
-            let offered = setup.family.keys().map(|family| format!("{device}:{family}"));
-            return Err(recipe::Error::usage(
-                format!("{} has no device `{self}`", recipe.definition.name),
-                format!("its families for --device {device} are: {}", list(offered)),
-            ));
-        }
-        Ok(setup)
-    }
-}
-
-impl fmt::Display for DeviceChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.device.fmt(f)?;
-        self.family.iter().try_for_each(|family| write!(f, ":{family}"))
-    }
-}
-
-impl Root {
+impl CheckRoot {
     /// `etc` is an empty folder that lasts as long as the sandbox.
     pub(super) fn sandbox(
         &self,
-        stage: &Stage<'_>,
+        inputs: &Inputs<'_>,
         target: &Target<'_>,
         etc: &Path,
     ) -> Result<Sandbox, Error> {
         let mut sandbox = Sandbox::new();
         match self {
             Self::Bare => {
-                add_host_list(&mut sandbox, stage, target)?;
-                add_shell(&mut sandbox, stage);
+                add_host_list(&mut sandbox, inputs, target)?;
+                add_shell(&mut sandbox, inputs);
                 fs_err::write(
                     etc.join("nsswitch.conf"),
                     "passwd: files\ngroup: files\nhosts: files\n",
@@ -110,8 +73,8 @@ impl Root {
 
 /// The programs of `host.from`, if bash is among them. They are not at `/env`, where a file that
 /// still names its old place would find it.
-fn add_shell(sandbox: &mut Sandbox, stage: &Stage<'_>) {
-    let host = stage.output.host.from.as_ref().map(|name| &stage.inputs[name].root);
+fn add_shell(sandbox: &mut Sandbox, inputs: &Inputs<'_>) {
+    let host = inputs.output.host.from.as_ref().map(|name| &inputs.folders[name].root);
     if let Some(host) = host.filter(|host| host.join("bin/bash").exists()) {
         sandbox.read_only(host, TOOLS).link_shell(TOOLS).set("PATH", format!("{TOOLS}/bin:/bin"));
     }
@@ -119,32 +82,28 @@ fn add_shell(sandbox: &mut Sandbox, stage: &Stage<'_>) {
 
 fn add_host_list(
     sandbox: &mut Sandbox,
-    stage: &Stage<'_>,
+    inputs: &Inputs<'_>,
     target: &Target<'_>,
 ) -> Result<(), Error> {
-    let Some(from) = &stage.output.host.from else {
-        let (name, _) = stage
-            .recipe
-            .definition
-            .output
-            .get_key_value(&target.output)
-            .expect("the output exists");
-        let error = stage.recipe.error(&name.span, "checks need a host to run on");
+    let Some(from) = &inputs.output.host.from else {
+        let outputs = &inputs.recipe.definition.output;
+        let (name, _) = outputs.get_key_value(&target.output).expect("the output exists");
+        let error = inputs.recipe.error(&name.span, "checks need a host to run on");
         return Err(error
             .with_remedy("set `host.from` to a conda source that holds `sysroot_linux-64`")
             .into());
     };
-    let folders = stage.host_folders();
+    let folders = inputs.host_folders();
     for library in glibc_libraries()
         .chain(USER_LOOKUP.parse())
-        .chain(stage.output.host.libraries.iter().cloned())
+        .chain(inputs.output.host.libraries.iter().cloned())
         .collect::<BTreeSet<_>>()
     {
         match folders.iter().map(|folder| folder.join(library.as_str())).find(|file| file.is_file())
         {
             Some(file) => drop(sandbox.read_only(&file, &format!("/lib64/{library}"))),
-            None if stage.output.host.libraries.contains(&library) => {
-                return Err(stage
+            None if inputs.output.host.libraries.contains(&library) => {
+                return Err(inputs
                     .recipe
                     .error(&from.span, format!("`{from}` has no copy of the host's {library}"))
                     .into());

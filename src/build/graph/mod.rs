@@ -1,13 +1,30 @@
 //! All the work that a target may take, as one value. Planning it needs no store and no network.
 
+mod estimates;
+mod keys;
+mod perform;
+mod plan;
+mod roots;
+mod schedule;
+mod step;
+mod timeline;
+mod walk;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use estimates::CriticalPath;
+pub use plan::Plan;
+pub use roots::{file_of, root_artifact, root_sources};
+pub use schedule::Scheduler;
 use serde::Serialize;
+pub use step::run as run_step;
+pub use timeline::Timeline;
+pub use walk::{StoredRun, Walk, stored_runs};
 
-use super::{Error, Target, nested};
+use super::{Error, Target};
 use crate::fetch::{Pin, PinnedSource};
 use crate::lock::Pinned;
-use crate::recipe::{Name, Run};
+use crate::recipe::{Kind, Name, Run};
 use crate::store::Digest;
 
 /// A node's place in its graph. Its inputs come before it.
@@ -16,8 +33,12 @@ pub type NodeId = usize;
 #[derive(Default)]
 pub struct Graph<'a> {
     pub nodes: Vec<Node<'a>>,
+    /// The name of the recipe whose timings it uses and adds to, if any.
+    recipe: &'a str,
     /// Packages and artifacts by their keys, so that each is one node however many use it.
     shared: BTreeMap<Digest, NodeId>,
+    /// The pinned bubblewrap, where steps need it.
+    sandbox: Option<NodeId>,
 }
 
 pub struct Node<'a> {
@@ -45,7 +66,7 @@ pub enum Work<'a> {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum NodeKind {
     Fetch,
     Unpack,
     Source,
@@ -56,15 +77,15 @@ pub enum Kind {
 }
 
 impl Node<'_> {
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> NodeKind {
         match self.work {
-            Work::Fetch(_) => Kind::Fetch,
-            Work::Unpack(_) => Kind::Unpack,
-            Work::Source(_) => Kind::Source,
-            Work::Step(_) => Kind::Step,
-            Work::Gather => Kind::Gather,
-            Work::Pack(_) => Kind::Pack,
-            Work::Open(_) => Kind::Open,
+            Work::Fetch(_) => NodeKind::Fetch,
+            Work::Unpack(_) => NodeKind::Unpack,
+            Work::Source(_) => NodeKind::Source,
+            Work::Step(_) => NodeKind::Step,
+            Work::Gather => NodeKind::Gather,
+            Work::Pack(_) => NodeKind::Pack,
+            Work::Open(_) => NodeKind::Open,
         }
     }
 
@@ -76,39 +97,33 @@ impl Node<'_> {
 }
 
 impl<'a> Graph<'a> {
-    /// Adds the target's artifact, and all that it is made from.
-    pub fn of(target: &Target<'a>) -> Result<(Self, NodeId), Error> {
-        Self::with_extras(target, &BTreeSet::new()).map(|(graph, artifact, _)| (graph, artifact))
+    /// One whose steps also take that source as an input, to run in.
+    pub fn with_sandbox(source: PinnedSource<'a>) -> Self {
+        let mut graph = Self::default();
+        graph.sandbox = Some(graph.add_source(source, ""));
+        graph
     }
 
-    /// Also the sources and steps in `extras`, which share the artifact's nodes.
-    pub fn with_extras(
+    /// Adds the target's artifact, the sources and steps in `extras`, and all that they are made from.
+    pub fn add_target(
+        &mut self,
         target: &Target<'a>,
         extras: &BTreeSet<Name>,
-    ) -> Result<(Self, NodeId, Vec<NodeId>), Error> {
-        let mut graph = Self::default();
+    ) -> Result<(NodeId, BTreeMap<Name, NodeId>), Error> {
+        self.recipe = target.pinned.recipe.definition.name.as_str();
         let names = target.pinned.recipe.reach(target.needed.union(extras).cloned());
-        let added = graph.add_names(target.pinned, &names, "")?;
-        let artifact = graph.add_pack(target, &added, "");
-        Ok((graph, artifact, extras.iter().map(|name| added[name]).collect()))
+        let mut added = self.add_names(target.pinned, &names, "")?;
+        let artifact = self.add_pack(target, &added, "")?;
+        added.retain(|name, _| extras.contains(name));
+        Ok((artifact, added))
     }
 
-    /// The sources and steps in `wanted`, and all that they are made from.
-    pub fn of_names(
-        pinned: Pinned<'a>,
-        wanted: &BTreeSet<Name>,
-    ) -> Result<(Self, BTreeMap<Name, NodeId>), Error> {
-        let mut graph = Self::default();
-        let mut added =
-            graph.add_names(pinned, &pinned.recipe.reach(wanted.iter().cloned()), "")?;
-        added.retain(|name, _| wanted.contains(name));
-        Ok((graph, added))
-    }
-
-    pub fn of_sources(sources: &[PinnedSource<'a>]) -> (Self, Vec<NodeId>) {
-        let mut graph = Self::default();
-        let added = sources.iter().map(|source| graph.add_source(*source, "")).collect();
-        (graph, added)
+    /// Adds the run of that name, which the recipe must have, and all that it is made from.
+    pub fn add_run(&mut self, pinned: Pinned<'a>, name: &Name) -> Result<(NodeId, Run<'a>), Error> {
+        let run = pinned.recipe.runs().find(|run| run.name == *name).expect("the recipe has it");
+        self.add_names(pinned, &pinned.recipe.reach([run.step_name.clone()]), "")?;
+        let (id, _) = self.runs().find(|(_, run)| run.name == *name).expect("it was added");
+        Ok((id, run))
     }
 
     /// The outermost recipe's own runs, each after those that it takes input from.
@@ -117,6 +132,10 @@ impl<'a> Graph<'a> {
             Work::Step(run) if node.scope.is_empty() => Some((id, run)),
             _ => None,
         })
+    }
+
+    pub fn downloads(&self) -> Vec<NodeId> {
+        (0..self.nodes.len()).filter(|id| self.nodes[*id].kind() == NodeKind::Fetch).collect()
     }
 
     /// For each node, those that take it as an input.
@@ -138,7 +157,7 @@ impl<'a> Graph<'a> {
         for source in pinned.sources(names)? {
             added.insert(source.name.value.clone(), self.add_source(source, scope));
         }
-        for (name, target) in nested::targets(pinned, names)? {
+        for (name, target) in Target::among(pinned, names)? {
             added.insert(name.clone(), self.add_nested(name, target, scope)?);
         }
         for (name, step) in pinned.recipe.steps_among(names) {
@@ -146,8 +165,9 @@ impl<'a> Graph<'a> {
                 step.all_inputs().map(|input| (input.value.clone(), added[input])).collect();
             let (mut parts, mut whole) = (BTreeMap::new(), None);
             for run in pinned.recipe.runs_of(name) {
-                let part = run.part;
-                let id = self.add(scope, run.name.to_string(), Work::Step(run), inputs.clone(), []);
+                let (part, sandbox) = (run.part, self.sandbox);
+                let id =
+                    self.add(scope, run.name.to_string(), Work::Step(run), inputs.clone(), sandbox);
                 match part {
                     Some(part) => drop(parts.insert(part.name.value.clone(), id)),
                     None => whole = Some(id),
@@ -159,12 +179,12 @@ impl<'a> Graph<'a> {
         Ok(added)
     }
 
-    fn add_source(&mut self, source: PinnedSource<'a>, scope: &str) -> NodeId {
+    pub fn add_source(&mut self, source: PinnedSource<'a>, scope: &str) -> NodeId {
         let packages: Vec<NodeId> = source.pins.iter().map(|pin| self.add_package(pin)).collect();
         self.add(scope, source.name.to_string(), Work::Source(source), BTreeMap::new(), packages)
     }
 
-    fn add_package(&mut self, pin: &'a Pin) -> NodeId {
+    pub fn add_package(&mut self, pin: &'a Pin) -> NodeId {
         let key = pin.package_key();
         if let Some(id) = self.shared.get(&key) {
             return *id;
@@ -187,7 +207,7 @@ impl<'a> Graph<'a> {
         }
         let inside = format!("{scope}{name}/");
         let added = self.add_names(target.pinned, &target.needed, &inside)?;
-        let artifact = self.add_pack(&target, &added, &inside);
+        let artifact = self.add_pack(&target, &added, &inside)?;
         let work = Work::Open(Box::new(target));
         let id = self.add(scope, name.to_string(), work, BTreeMap::new(), [artifact]);
         self.shared.insert(key, id);
@@ -199,15 +219,21 @@ impl<'a> Graph<'a> {
         target: &Target<'a>,
         added: &BTreeMap<Name, NodeId>,
         scope: &str,
-    ) -> NodeId {
+    ) -> Result<NodeId, Error> {
         let inputs = target.definition().inputs().into_iter();
         let named = inputs.map(|input| (input.value.clone(), added[&input.value])).collect();
         // Their manifests and licences go into this artifact, even if every step is cached.
         let recipes = target.pinned.recipe.nested_among(&target.needed);
         let opened = recipes.map(|(name, _)| added[name]);
-        let credited: Vec<NodeId> = opened.flat_map(|id| [id, self.nodes[id].inputs[0]]).collect();
+        let mut credited: Vec<_> = opened.flat_map(|id| [id, self.nodes[id].inputs[0]]).collect();
+        for pin in super::pack::credited_pins(target)? {
+            let package = self.add_package(pin);
+            credited.push(package);
+            // Its description is in the download alone.
+            credited.extend((pin.kind == Kind::Deb).then(|| self.nodes[package].inputs[0]));
+        }
         let work = Work::Pack(Box::new(target.clone()));
-        self.add(scope, target.output.to_string(), work, named, credited)
+        Ok(self.add(scope, target.output.to_string(), work, named, credited))
     }
 
     fn add(

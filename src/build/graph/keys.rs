@@ -1,22 +1,15 @@
 //! Each node's key, which follows from the results of some of its inputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::graph::{Graph, Node, NodeId, Work};
-use super::step::Action;
-use super::{Builder, Error, Target, provenance};
+use super::{Graph, Node, NodeId, Work};
+use crate::build::Error;
+use crate::build::exec::Action;
 use crate::recipe::{Name, Run};
 use crate::store::{Area, Digest, Store};
 
 /// What each node gave, as far as that is known.
 pub type Results = [Option<Digest>];
-
-#[derive(Clone, Copy, Default)]
-pub struct Surveyed {
-    /// `None` while an input's content is unknown.
-    pub key: Option<Digest>,
-    pub tree: Option<Digest>,
-}
 
 impl Work<'_> {
     /// Whether a step's key takes this node's key in place of its tree. So a cached step needs
@@ -29,6 +22,11 @@ impl Work<'_> {
             Self::Gather | Self::Open(_) => true,
             _ => false,
         }
+    }
+
+    /// Whether caches keep its result. They keep downloads too, which the fetcher asks for itself.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Step(_) | Self::Pack(_))
     }
 
     /// What the store has for `key`. For a download, that is the key itself.
@@ -55,6 +53,11 @@ impl Graph<'_> {
         named.map(|(_, id)| *id).collect()
     }
 
+    /// Every node that decides another's key.
+    pub fn deciders(&self) -> BTreeSet<NodeId> {
+        (0..self.nodes.len()).flat_map(|id| self.deciding(id)).collect()
+    }
+
     /// `None` while a result that decides it is unknown.
     pub fn key(
         &self,
@@ -69,7 +72,7 @@ impl Graph<'_> {
             Work::Source(source) => Some(source.key()?),
             Work::Step(run) => self.step_key(node, run, store, results)?,
             Work::Gather => node.trees(results).map(|parts| Digest::of_work("parts", &parts)),
-            Work::Pack(target) => Some(provenance::result_key(target)),
+            Work::Pack(target) => Some(target.result_key()),
             Work::Open(target) => Some(target.tree_key()),
         })
     }
@@ -98,49 +101,11 @@ impl Graph<'_> {
         }
         Ok(Some(Action::new(run, &names).key()))
     }
-
-    /// Works out every key that it can, asking `find` for the results that they follow from.
-    pub fn survey(
-        &self,
-        store: &Store,
-        mut find: impl FnMut(NodeId, Digest) -> Result<Option<Digest>, Error>,
-    ) -> Result<Vec<Surveyed>, Error> {
-        let mut decides = vec![false; self.nodes.len()];
-        (0..self.nodes.len()).flat_map(|id| self.deciding(id)).for_each(|id| decides[id] = true);
-        let (mut keys, mut trees) = (Vec::new(), Vec::new());
-        for (id, node) in self.nodes.iter().enumerate() {
-            let key = self.key(id, store, &trees)?;
-            let asked = key.filter(|_| decides[id] || node.work.is_shared());
-            trees.push(asked.map(|key| find(id, key)).transpose()?.flatten());
-            keys.push(key);
-        }
-        Ok(keys.into_iter().zip(trees).map(|(key, tree)| Surveyed { key, tree }).collect())
-    }
 }
 
 impl Node<'_> {
     /// The results of its named inputs, if all are known.
     pub fn trees(&self, results: &Results) -> Option<BTreeMap<Name, Digest>> {
         self.named.iter().map(|(name, id)| Some((name.clone(), results[*id]?))).collect()
-    }
-}
-
-/// A run of a step, as far as the store knows it.
-pub struct StoredRun<'a> {
-    pub run: Run<'a>,
-    pub key: Option<Digest>,
-    pub tree: Option<Digest>,
-}
-
-impl Builder<'_> {
-    /// The target's own runs, each after those that it takes input from.
-    pub(super) fn stored_runs<'t>(&self, target: &Target<'t>) -> Result<Vec<StoredRun<'t>>, Error> {
-        let (graph, store) = (Graph::of(target)?.0, self.store());
-        let surveyed = graph.survey(store, |_, key| Ok(store.result(key)))?;
-        let runs = graph.runs().map(|(id, run)| {
-            let Surveyed { key, tree } = surveyed[id];
-            StoredRun { run: run.clone(), key, tree }
-        });
-        Ok(runs.collect())
     }
 }

@@ -1,0 +1,228 @@
+//! Who an artifact's files come from: packages, licences, and what may not be shipped.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::Inputs;
+use crate::artifact::{self, Manifest, Staged};
+use crate::build::{Error, Target};
+use crate::closure::{Node, Placed};
+use crate::fetch::{Fetcher, Package, Pin, PinnedSource};
+use crate::recipe::{Kind, Name, Output};
+use crate::store::{Folder, RelativePath};
+
+const LICENSES_FOLDER: &str = "licenses";
+const TEXT_NAMES: [&str; 6] =
+    ["license", "licence", "copying", "copyright", "notice", "third-party-programs"];
+const TEXT_FOLDERS: [&str; 2] = ["licenses", "licensing"];
+
+/// The packages that crediting may read: those that files can be taken from, and the source code
+/// that went into a step which they can be taken from.
+pub fn credited_pins<'a>(target: &Target<'a>) -> Result<Vec<&'a Pin>, Error> {
+    let Output { files, search, .. } = target.definition();
+    let direct = files.values().flat_map(|list| &list.0).chain(search.iter().map(|it| &it.value));
+    let direct: BTreeSet<Name> = direct.map(|from| from.input.clone()).collect();
+    let sources = target.pinned.sources(&target.pinned.recipe.reach(direct.iter().cloned()))?;
+    let pins = sources.into_iter().flat_map(|source| {
+        let is_direct = direct.contains(&source.name.value);
+        source.pins.iter().filter(move |pin| is_direct || !pin.kind.is_package_set())
+    });
+    Ok(pins.collect())
+}
+
+/// Records each file's package in `staged`, and adds the licence texts.
+pub fn credit(
+    stored: &Fetcher<'_>,
+    target: &Target<'_>,
+    inputs: &Inputs<'_>,
+    staged: &mut Staged<'_>,
+) -> Result<(), Error> {
+    let recipe = target.pinned.recipe;
+    let mut taken: BTreeMap<Name, Vec<(RelativePath, RelativePath)>> = BTreeMap::new();
+    for (path, node) in &staged.layout {
+        if let Node::File(placed) = node
+            && let Some(origin) = &placed.origin
+            && let Ok(input) = origin.input.parse()
+        {
+            taken.entry(input).or_default().push((path.clone(), origin.path.clone()));
+        }
+    }
+    // Source code that went into a shipped step is in the artifact too; its tools are not.
+    let shipped = recipe.reach(taken.keys().cloned());
+    for (name, nested) in inputs.recipes.iter().filter(|(name, _)| shipped.contains(*name)) {
+        credit_recipe(nested, taken.get(name).map_or(&[], Vec::as_slice), staged)?;
+    }
+    for pinned in target.pinned.sources(&shipped)? {
+        let files = taken.get(pinned.name).map_or(&[][..], Vec::as_slice);
+        let kind = pinned.pins.first().map(|pin| pin.kind);
+        if let Some((path, _)) = files.first().filter(|_| !pinned.source.may_redistribute()) {
+            let error = recipe.error(
+                &pinned.name.span,
+                format!("`{path}` comes from `{}`, which may not be redistributed", pinned.name),
+            );
+            return Err(error
+                .with_remedy("take the file from a source that may be, or leave it to the host")
+                .into());
+        }
+        if !files.is_empty() || !kind.is_some_and(Kind::is_package_set) {
+            credit_source(stored, &pinned, files, staged)?;
+        }
+    }
+    staged.packages.sort();
+    staged.packages.dedup();
+    Ok(())
+}
+
+/// Another recipe's output brings all its packages and licences, since a step may have linked
+/// in any part of it.
+fn credit_recipe(
+    (manifest, folder): &(Manifest, Folder),
+    files: &[(RelativePath, RelativePath)],
+    staged: &mut Staged<'_>,
+) -> Result<(), Error> {
+    let Manifest { identity, packages, files: records, .. } = manifest.clone();
+    let texts = identity.home.join(&RelativePath::fixed(LICENSES_FOLDER));
+    for (path, _) in folder.tree.below(&texts) {
+        if let Some(((source, _), place)) = folder.file(path).zip(path.strip_prefix(&identity.home))
+        {
+            add_license(staged, &place, source)?;
+        }
+    }
+    for (path, inside) in files {
+        let owner = records.get(inside).and_then(|record| record.package.clone());
+        staged.owners.insert(path.clone(), owner.unwrap_or_else(|| identity.name.clone()));
+    }
+    staged.packages.extend(packages);
+    staged.packages.push(artifact::Package {
+        name: identity.name,
+        version: identity.version.unwrap_or_default(),
+        kind: None,
+        license: identity.license,
+        digest: folder.tree.digest(),
+        qualifiers: Vec::new(),
+    });
+    Ok(())
+}
+
+/// `files` pairs a path in the artifact with its path in the source.
+fn credit_source(
+    stored: &Fetcher<'_>,
+    pinned: &PinnedSource<'_>,
+    files: &[(RelativePath, RelativePath)],
+    staged: &mut Staged<'_>,
+) -> Result<(), Error> {
+    let PinnedSource { recipe, name, source, .. } = *pinned;
+    let subdir = source.subdir.clone().unwrap_or_default();
+    let patterns = source
+        .license_files
+        .iter()
+        .map(|pattern| Ok((pattern, recipe.glob(pattern, &pattern.span)?)));
+    let patterns = patterns.collect::<Result<Vec<_>, Error>>()?;
+    let mut unmatched = patterns.clone();
+    let mut has_text = false;
+
+    for package in stored.packages(pinned)? {
+        let record = describe(pinned, &package, stored.qualifiers(pinned, &package)?);
+        let holds = |inside: &RelativePath| {
+            package.folder.tree.get(&package.top.join(&subdir).join(inside)).is_some()
+        };
+        let owned: Vec<&RelativePath> =
+            files.iter().filter(|(_, inside)| holds(inside)).map(|(path, _)| path).collect();
+        // Vendors put the licence of several wheels into one wheel that holds nothing else.
+        if owned.is_empty() && matches!(record.kind, Some(Kind::Conda | Kind::Deb)) {
+            continue;
+        }
+        for text in package
+            .folder
+            .tree
+            .below(&package.top)
+            .filter_map(|(path, _)| path.strip_prefix(&package.top))
+        {
+            let named = patterns.iter().any(|(_, glob)| glob.is_match(&text));
+            if !(named || patterns.is_empty() && is_license_text(&text, record.kind, &subdir)) {
+                continue;
+            }
+            unmatched.retain(|(_, glob)| !glob.is_match(&text));
+            let Some((source, _)) = package.folder.file(&package.top.join(&text)) else {
+                continue;
+            };
+            add_license(staged, &text_place(&record.name, &text)?, source)?;
+        }
+        let texts = staged.identity.home.join(&text_place(&record.name, &RelativePath::root())?);
+        has_text |= staged.layout.keys().any(|path| path.parent().strip_prefix(&texts).is_some());
+        staged.owners.extend(owned.into_iter().map(|path| (path.clone(), record.name.clone())));
+        staged.packages.push(record);
+    }
+    if let Some((pattern, _)) = unmatched.first() {
+        return Err(recipe
+            .error(&pattern.span, format!("source `{name}` has no file that matches `{pattern}`"))
+            .into());
+    }
+    if source.vendor && !has_text {
+        let error = recipe.error(
+            &name.span,
+            format!("files of `{name}` are shipped, and no licence text was found in it"),
+        );
+        return Err(error
+                .with_remedy("name the text with `license-files`, add the package that holds it, or put a copy in licenses/PACKAGE/")
+                .into());
+    }
+    Ok(())
+}
+
+/// A text that the output has placed there itself comes first.
+fn add_license(
+    staged: &mut Staged<'_>,
+    place: &RelativePath,
+    source: PathBuf,
+) -> Result<(), Error> {
+    if !staged.layout.contains_key(&staged.identity.home.join(place)) {
+        let text = Placed { source, executable: false, vendor: true, origin: None };
+        staged.add(place, Node::File(text))?;
+    }
+    Ok(())
+}
+
+fn describe(
+    pinned: &PinnedSource<'_>,
+    package: &Package<'_>,
+    qualifiers: Vec<(&'static str, String)>,
+) -> artifact::Package {
+    let license = pinned.source.license.clone().or_else(|| package.pin?.license.clone());
+    match package.pin {
+        Some(pin) => artifact::Package {
+            name: pin.name.clone(),
+            version: pin.version.clone(),
+            kind: Some(pin.kind),
+            license,
+            digest: pin.digest,
+            qualifiers,
+        },
+        None => artifact::Package {
+            name: pinned.name.to_string(),
+            version: String::new(),
+            kind: None,
+            license,
+            digest: package.folder.tree.digest(),
+            qualifiers,
+        },
+    }
+}
+
+/// In a source tree, the texts that count are those from its root down to the folder in use.
+fn is_license_text(path: &RelativePath, kind: Option<Kind>, subdir: &RelativePath) -> bool {
+    let named_so =
+        TEXT_NAMES.iter().any(|name| path.file_name().to_ascii_lowercase().starts_with(name));
+    if kind.is_some_and(Kind::is_package_set) {
+        named_so || path.parent().components().any(|folder| TEXT_FOLDERS.contains(&folder))
+    } else {
+        named_so && subdir.strip_prefix(&path.parent()).is_some()
+    }
+}
+
+/// `licenses/PACKAGE/` and the text's own path, less conda's `info/licenses`.
+fn text_place(package: &str, text: &RelativePath) -> Result<RelativePath, crate::store::Error> {
+    let text =
+        text.strip_prefix(&RelativePath::fixed("info/licenses")).unwrap_or_else(|| text.clone());
+    Ok(format!("{LICENSES_FOLDER}/{package}/{text}").parse()?)
+}
