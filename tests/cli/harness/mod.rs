@@ -1,5 +1,7 @@
 //! A folder and a store for each test, and the checks that tests make of a command.
 
+#[allow(dead_code, reason = "its tests follow")]
+pub mod current;
 mod device;
 pub mod driver;
 mod isolation;

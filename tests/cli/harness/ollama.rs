@@ -22,15 +22,26 @@ pub fn runner() -> PathBuf {
     Workspace::shared().build(&[])
 }
 
-/// An `OLLAMA_MODELS` folder that holds `smollm2` as `Q8_0`, and `smollm2-bf16` as published.
+/// An `OLLAMA_MODELS` folder that holds `smollm2` as `Q8_0`, `smollm2-q4` as `Q4_K_M`,
+/// `smollm2-bf16` as published, and `minilm`. Ollama 0.24 makes them, since today's cannot.
 pub fn models() -> PathBuf {
-    tools::once("models", |folder| {
+    tools::once("test-models", |folder| {
         let workspace = Workspace::shared();
         let program = workspace.unpack(&full(), "full").join("bin/ollama");
         let variables = [("OLLAMA_MODELS", folder.display().to_string())].into();
         let server = Ollama::start(&workspace, &program, &variables);
-        workspace.write("Modelfile", format!("FROM {}\n", tools::safetensors().display()));
-        for arguments in [&["smollm2", "--quantize", "q8_0"][..], &["smollm2-bf16"]] {
+        tools::download(tools::SMOLLM2, &workspace.path("smollm2"));
+        tools::download(tools::MINILM, &workspace.path("minilm"));
+        // `create` uploads no subfolder, so the setting of `1_Pooling` moves up.
+        workspace.edit("minilm/modules.json", "1_Pooling", "");
+        workspace.edit("minilm/config.json", "{", r#"{"pooling_mode_mean_tokens": true,"#);
+        for (source, arguments) in [
+            ("smollm2", &["smollm2", "--quantize", "q8_0"][..]),
+            ("smollm2", &["smollm2-q4", "--quantize", "q4_K_M"]),
+            ("smollm2", &["smollm2-bf16"]),
+            ("minilm", &["minilm"]),
+        ] {
+            workspace.write("Modelfile", format!("FROM ./{source}\n"));
             let mut create = workspace.program(&program);
             create.env("OLLAMA_HOST", &server.address).env("HOME", workspace.path(""));
             create.arg("create").args(arguments).run().succeeds();
@@ -90,11 +101,16 @@ impl Ollama {
             "model": "smollm2", "prompt": "1, 2, 3, 4, 5, 6,", "raw": true, "stream": false,
             "options": options,
         });
-        let post = client().post(format!("http://{}/api/generate", self.address));
+        self.post("generate", &request)["response"].as_str().unwrap().to_owned()
+    }
+
+    /// The answer of `/api/ENDPOINT`, which must be one document and no error.
+    pub fn post(&self, endpoint: &str, request: &Value) -> Value {
+        let post = client().post(format!("http://{}/api/{endpoint}", self.address));
         let text = post.body(request.to_string()).send().unwrap().text().unwrap();
         let answer: Value = serde_json::from_str(&text).unwrap();
-        let response = answer["response"].as_str();
-        response.unwrap_or_else(|| panic!("{text}\n{}", self.server.log())).to_owned()
+        assert!(answer["error"].is_null(), "{text}\n{}", self.server.log());
+        answer
     }
 }
 

@@ -6,19 +6,20 @@ use std::process::Command;
 use super::{Runs, Workspace, checkout, exclusive, kept};
 
 const PYTHON_PACKAGES: [&str; 2] = ["huggingface_hub", "cyclonedx-python-lib[json-validation]"];
-/// By Hugging Face, under Apache-2.0.
-const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const MODEL_COMMIT: &str = "12fd25f77366fa6b3b4b768ec3050bf629380bac";
-const MODEL_FILES: [&str; 8] = [
-    "config.json",
-    "generation_config.json",
-    "merges.txt",
-    "model.safetensors",
-    "special_tokens_map.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.json",
-];
+/// A name on Hugging Face, a commit, and files. Both are under Apache-2.0.
+type Model = (&'static str, &'static str, &'static str);
+pub const SMOLLM2: Model = (
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "config.json generation_config.json merges.txt model.safetensors special_tokens_map.json \
+     tokenizer.json tokenizer_config.json vocab.json",
+);
+pub const MINILM: Model = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "config.json model.safetensors modules.json special_tokens_map.json tokenizer.json \
+     tokenizer_config.json vocab.txt",
+);
 
 /// The tree of one source of a recipe, given by its name or its path in the checkout.
 pub fn source(recipe: &str, name: &str) -> PathBuf {
@@ -57,11 +58,9 @@ pub fn python(program: &str) -> Command {
     Command::new(environment.join("bin").join(program))
 }
 
-/// The test model's safetensors folder.
-pub fn safetensors() -> PathBuf {
-    once("safetensors", |folder| {
-        let mut hub = python("hf");
-        hub.args(["download", MODEL]).args(MODEL_FILES).args(["--revision", MODEL_COMMIT]);
-        hub.arg("--local-dir").arg(folder).run().succeeds();
-    })
+/// Downloads a test model's safetensors.
+pub fn download((name, commit, files): Model, folder: &std::path::Path) {
+    let mut hub = python("hf");
+    hub.args(["download", name]).args(files.split(' ')).args(["--revision", commit]);
+    hub.arg("--local-dir").arg(folder).run().succeeds();
 }
