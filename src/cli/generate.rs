@@ -86,7 +86,7 @@ fn reference() -> String {
     for (names, help) in variables::OF_LIBRARIES {
         let _ = writeln!(text, "| {names} | {help} |");
     }
-    text
+    text + "\n" + include_str!("json-fields.md")
 }
 
 /// One page for every command, so that there is one file to install.

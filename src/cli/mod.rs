@@ -73,7 +73,7 @@ enum Command {
     Update(lock::UpdateArguments),
     /// Download every pinned input of a recipe
     Fetch(fetch::Arguments),
-    /// Print an artifact's key, with no network or store
+    /// Print an artifact's key
     Key(key::Arguments),
     /// Show what each variant would build, and which inputs changed
     Plan(plan::Arguments),

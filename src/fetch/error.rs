@@ -15,7 +15,7 @@ pub enum Error {
 
     #[error("cannot fetch {address}: {cause}")]
     #[diagnostic(help(
-        "check the network and the proxy variables; docs/inputs.md says how to name a mirror"
+        "check the network and the proxy variables; docs/recipes.md says how to name a mirror"
     ))]
     Network { address: String, cause: String },
 

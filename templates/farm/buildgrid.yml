@@ -1,4 +1,4 @@
-# BuildGrid for a small farm; docs/farm.md has the commands. It listens on loopback, with no login.
+# BuildGrid for a small farm; docs/sharing.md has the commands. It listens on loopback, with no login.
 server:
   - !channel
     address: "127.0.0.1:50051"

@@ -1,5 +1,5 @@
 # Builds every variant of a recipe, one job each. Save it as .gitlab-ci.yml, and bundle-job.yml as
-# .gitlab/bundle-job.yml. docs/ci.md lists the variables.
+# .gitlab/bundle-job.yml. docs/sharing.md lists the variables.
 variables:
   BUNDLE_RECIPE: ollama-sycl
 

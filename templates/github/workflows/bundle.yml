@@ -1,4 +1,4 @@
-# Builds every variant of a recipe, one job each. docs/ci.md lists the variables and secrets.
+# Builds every variant of a recipe, one job each. docs/sharing.md lists the variables and secrets.
 name: bundle
 
 on:
