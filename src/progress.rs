@@ -52,7 +52,7 @@ pub fn warn(message: impl Display) {
 
 fn print(label: impl Display, text: impl Display) {
     // One write, so that two commands' lines do not mix.
-    let line = format!("{label} {text}\n");
+    let line = crate::text::mask_secrets(&format!("{label} {text}\n"));
     // A closed stderr is no reason to give up a build.
     let _ = BARS.suspend(|| std::io::stderr().write_all(line.as_bytes()));
 }

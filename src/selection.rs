@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use crate::build::Target;
 use crate::fetch::Fetcher;
-use crate::lock::{Lockfile, Pinned, read_row};
+use crate::lock::releases::{find_latest, read_row};
+use crate::lock::{Lockfile, Pinned};
 use crate::recipe::{Family, Place, Recipe, Replacement, Request};
 use crate::store::Store;
 use crate::usage::Usage;
@@ -53,9 +54,12 @@ impl Query {
         self.settings.is_empty() && self.output.is_none() && self.replacements.is_empty()
     }
 
-    /// Opens the store only to read the row of a release that the recipe does not list.
+    /// Opens the store only to find or read a release that the recipe does not list.
     pub fn family(&self, access: &StoreAccess) -> miette::Result<Family> {
         let mut family = Family::open(Place::of_recipe(&self.recipe)?)?;
+        while let Some(option) = family.options.awaiting_latest(&self.settings) {
+            find_latest(&mut family, &option, &Fetcher::new(&access.open()?, access.offline))?;
+        }
         while let Some(unread) = family.unread(&self.settings)? {
             let store = access.open()?;
             read_row(
@@ -78,7 +82,11 @@ impl Query {
         let first_uses = lockfile.first_uses(&recipe, &recipe.used_for(self.output.as_deref()));
         if !first_uses.is_empty() {
             let store = access.open()?;
-            lockfile.pin_first_uses(first_uses.clone(), &Fetcher::new(&store, access.offline))?;
+            lockfile.pin_first_uses(
+                &recipe,
+                first_uses.clone(),
+                &Fetcher::new(&store, access.offline),
+            )?;
         }
         Ok(Selected { recipe, lockfile, first_uses, output: self.output.clone() })
     }

@@ -15,8 +15,10 @@ pub fn decode_patch(bytes: &[u8]) -> Result<String, String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let header =
         text.split('\n').find(|line| line.starts_with("+++ ") || line.starts_with("diff "));
-    if malformed || header.is_none_or(|line| line.ends_with('\r')) {
+    if header.is_none_or(|line| line.ends_with('\r')) {
         decode(bytes)
+    } else if malformed {
+        Err(text.into_owned())
     } else {
         Ok(text.into_owned())
     }
@@ -29,4 +31,47 @@ pub fn decode_lossy(bytes: &[u8]) -> String {
 /// Another program's settings, if the file is there.
 pub fn read_settings(file: impl AsRef<Path>) -> Option<String> {
     fs_err::read(file).ok().map(|bytes| decode_lossy(&bytes))
+}
+
+/// Puts stars for the login and the query of each URL, one a character, so that columns stay.
+pub fn mask_secrets(text: &str) -> String {
+    let stars = |secret: &str| "*".repeat(secret.chars().count());
+    let (mut masked, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("://") {
+        let end = after.find(|it: char| it.is_whitespace() || "\"'`".contains(it));
+        let (word, after) = after.split_at(end.unwrap_or(after.len()));
+        masked.extend([before, "://"]);
+        // A password may hold a slash that nobody escaped. SSH's user is no secret.
+        let is_login = |login: &str| match login.split_once(':') {
+            Some((user, password)) => {
+                let is_port =
+                    password.split_once('/').is_some_and(|it| it.0.parse::<u16>().is_ok());
+                !user.contains('/') && !is_port
+            }
+            None => !login.contains('/') && !before.ends_with("ssh"),
+        };
+        let login = word.rmatch_indices('@').map(|(at, _)| at).find(|at| is_login(&word[..*at]));
+        let (login, place) = word.split_at(login.unwrap_or(0));
+        let (place, query) = place.split_at(place.find('?').map_or(place.len(), |at| at + 1));
+        masked.extend([&stars(login), place, &stars(query)]);
+        rest = after;
+    }
+    masked + rest
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn logins_and_queries_are_masked_and_nothing_else() {
+        for (text, expected) in [
+            ("'https://me:p/w@a.test/b?t=é' or", "'https://******@a.test/b?***' or"),
+            ("http://tok@a.test file:///b?c", "http://***@a.test file:///b?*"),
+            (
+                "ssh://git@a.test/b http://a.test:80/b@v1",
+                "ssh://git@a.test/b http://a.test:80/b@v1",
+            ),
+        ] {
+            assert_eq!(super::mask_secrets(text), expected);
+        }
+    }
 }

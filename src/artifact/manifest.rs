@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use crate::closure::{AbiVersions, Edge, Soname};
+use crate::fetch::SkippedPatch;
 use crate::recipe::{InputPath, Kind};
 use crate::store::{Budget, Digest, Entry, RelativePath, Tree};
 
@@ -46,6 +47,9 @@ pub struct Identity {
     /// What the recipe tells whoever installs it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The optional patches that were left out, also by the recipes that it is built on.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub skipped_patches: BTreeSet<SkippedPatch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

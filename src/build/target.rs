@@ -91,6 +91,7 @@ impl<'a> Target<'a> {
             license: recipe.definition.license.clone(),
             home: self.definition().home.clone(),
             labels: self.definition().labels.clone(),
+            skipped_patches: BTreeSet::new(),
         }
     }
 }

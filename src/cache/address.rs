@@ -9,7 +9,7 @@ use url::Url;
 use super::backend::{Backend, DeniedReads};
 use super::registry::{Access, Registry};
 use super::{Error, folder, oci, s3, web};
-use crate::http::redact;
+use crate::http::redact_base;
 
 #[derive(Clone, PartialEq)]
 pub enum Address {
@@ -82,7 +82,7 @@ impl fmt::Display for Address {
         match self {
             Self::Folder(root) => root.display().fmt(f),
             Self::Web(base) if base.path() == "/" => base.origin().ascii_serialization().fmt(f),
-            Self::Web(base) => redact(base).fmt(f),
+            Self::Web(base) => redact_base(base).fmt(f),
             Self::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
             Self::Oci(name) => write!(f, "oci://{}/{}", name.registry(), name.repository()),
         }
@@ -101,7 +101,7 @@ mod tests {
             (" S3://bucket/a/b/\r\n", "s3://bucket/a/b"),
             ("oci://registry.example:5000/Team/cache/", "oci://registry.example:5000/team/cache"),
             ("https://me:secret@cache.example", "https://cache.example"),
-            ("https://cache.example/t/secret/arc?token=secret", "https://cache.example/…/arc"),
+            ("https://cache.example/t/secret/arc?token=secret", "https://cache.example/…/"),
         ] {
             assert_eq!(Address::parse(written).unwrap().to_string(), shown);
         }

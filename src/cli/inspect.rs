@@ -68,6 +68,13 @@ impl fmt::Display for Manifest {
             )?;
         }
 
+        if !identity.skipped_patches.is_empty() {
+            writeln!(f, "\nOptional patches that were left out")?;
+        }
+        for skipped in &identity.skipped_patches {
+            writeln!(f, "  {}, of {}: {}", skipped.patch, skipped.source, skipped.reason)?;
+        }
+
         writeln!(f, "\nThe host provides")?;
         for (name, version) in [
             ("glibc", &host.floor.glibc),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Context;
 use super::report::{Outcome, Report, file_error};
 use crate::fetch::Pin;
-use crate::lock::{Change, Lockfile, Newer, Outdated, Project, Refresh, changes};
+use crate::lock::{Change, FirstUses, Lockfile, Newer, Outdated, Project, Refresh, changes};
 use crate::recipe::{Name, Place, RECIPE_FILE, RECIPES_FOLDER, list, shipped};
 use crate::store::lock_folder;
 use crate::usage::Usage;
@@ -42,6 +42,9 @@ pub struct UpdateArguments {
 #[derive(Serialize)]
 struct Relocked {
     lockfiles: Vec<Rewritten>,
+    /// Of the pins that were made on first use, and are in the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_uses: Option<Vec<Change>>,
 }
 
 #[derive(Serialize)]
@@ -52,18 +55,27 @@ struct Rewritten {
 
 impl LockArguments {
     pub fn run(self, context: &Context) -> Outcome {
-        relock(context, &projects(&self.recipes)?, Refresh::Nothing)
+        let recipes = find_recipes(&self.recipes)?;
+        refuse_shipped(&recipes)?;
+        relock(context, &projects(&recipes)?, Refresh::Nothing, None)
     }
 }
 
 impl UpdateArguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let projects = projects(&self.recipes)?;
-        if let Some(input) = &self.input {
-            require_pinned(&projects, input)?;
+        let recipes = find_recipes(&self.recipes)?;
+        let (projects, store, only) = (projects(&recipes)?, context.store()?, self.input.as_ref());
+        let sources = projects.iter().flat_map(Project::sources);
+        let unlocked =
+            sources.filter(|(name, it)| !it.is_locked() && only.is_none_or(|only| only == *name));
+        let declared = unlocked.filter_map(|(_, source)| source.request()).collect();
+        let first_uses = FirstUses::find(&store, &recipes, only, declared)?;
+        if first_uses.is_empty() || self.dry_run {
+            refuse_shipped(&recipes)?;
+            only.map_or(Ok(()), |input| require_pinned(&projects, input))?;
         }
         if self.dry_run {
-            let (store, mut report) = (context.store()?, Outdated::default());
+            let mut report = Outdated::default();
             for project in &projects {
                 let lockfile = Lockfile::read_or_empty(&project.lockfile)?;
                 project.outdated(
@@ -75,7 +87,8 @@ impl UpdateArguments {
             }
             return context.finish(&report);
         }
-        relock(context, &projects, self.input.as_ref().map_or(Refresh::Everything, Refresh::Source))
+        let refresh = only.map_or(Refresh::Everything, Refresh::Source);
+        relock(context, &projects, refresh, Some(first_uses).filter(|it| !it.is_empty()).as_ref())
     }
 }
 
@@ -97,22 +110,9 @@ fn require_pinned(projects: &[Project], input: &Name) -> Result<(), Usage> {
     }
 }
 
-fn projects(named: &[String]) -> miette::Result<Vec<Project>> {
-    let mut files = Vec::new();
-    for recipe in named {
-        match Place::of_recipe(recipe)? {
-            Place::Disk(file) => files.push(file),
-            Place::Shipped(_) => {
-                let message =
-                    format!("the pins of the shipped `{recipe}` are part of this program");
-                return Err(Usage::new(
-                    message,
-                    format!("`bundle init {recipe}` makes a copy that you can pin"),
-                )
-                .into());
-            }
-        }
-    }
+fn find_recipes(named: &[String]) -> miette::Result<Vec<Place>> {
+    let mut files: Vec<Place> =
+        named.iter().map(|it| Place::of_recipe(it)).collect::<Result<_, _>>()?;
     if named.is_empty() {
         let kinds = shipped::KINDS.map(|kind| (Path::new(RECIPES_FOLDER).join(kind), 2..=2));
         for (root, depth) in [(PathBuf::new(), 1..=SEARCH_DEPTH)].into_iter().chain(kinds) {
@@ -120,7 +120,7 @@ fn projects(named: &[String]) -> miette::Result<Vec<Project>> {
             let walk = walk.min_depth(*depth.start()).max_depth(*depth.end()).into_iter();
             let visible = walk.filter_entry(|found| !found.is_hidden()).flatten();
             let recipes = visible.filter(|found| found.file_name() == RECIPE_FILE);
-            files.extend(recipes.map(|found| root.join(found.relative_path())));
+            files.extend(recipes.map(|found| Place::Disk(root.join(found.relative_path()))));
         }
     }
     if files.is_empty() {
@@ -130,11 +130,35 @@ fn projects(named: &[String]) -> miette::Result<Vec<Project>> {
         )
         .into());
     }
-    Ok(Project::of(&files)?)
+    Ok(files)
+}
+
+fn projects(recipes: &[Place]) -> miette::Result<Vec<Project>> {
+    let files = recipes.iter().filter_map(|place| match place {
+        Place::Disk(file) => Some(file.clone()),
+        Place::Shipped(_) => None,
+    });
+    Ok(Project::of(&files.collect::<Vec<_>>())?)
+}
+
+fn refuse_shipped(recipes: &[Place]) -> Result<(), Usage> {
+    let Some(recipe) = Place::shipped_names().find(|name| recipes.contains(&Place::shipped(name)))
+    else {
+        return Ok(());
+    };
+    Err(Usage::new(
+        format!("the pins of the shipped `{recipe}` are part of this program"),
+        format!("`bundle init {recipe}` makes a copy that you can pin"),
+    ))
 }
 
 /// No lockfile is written until every one has resolved and its patches have applied.
-fn relock(context: &Context, projects: &[Project], refresh: Refresh<'_>) -> Outcome {
+fn relock(
+    context: &Context,
+    projects: &[Project],
+    refresh: Refresh<'_>,
+    first_uses: Option<&FirstUses>,
+) -> Outcome {
     let store = context.store()?;
     let fetcher = context.fetcher(&store);
     // `projects` are sorted, so two commands take these in the same order.
@@ -150,6 +174,7 @@ fn relock(context: &Context, projects: &[Project], refresh: Refresh<'_>) -> Outc
         }
         resolved.push((&project.lockfile, old, new));
     }
+    let first_uses = first_uses.map(|kept| kept.refresh(&fetcher)).transpose()?;
     let mut lockfiles = Vec::new();
     for (path, old, new) in resolved {
         if old != new || !path.exists() {
@@ -157,7 +182,7 @@ fn relock(context: &Context, projects: &[Project], refresh: Refresh<'_>) -> Outc
         }
         lockfiles.push(Rewritten { path: path.clone(), changes: changes(&old, &new) });
     }
-    context.finish(&Relocked { lockfiles })
+    context.finish(&Relocked { lockfiles, first_uses })
 }
 
 impl fmt::Display for Relocked {
@@ -165,7 +190,11 @@ impl fmt::Display for Relocked {
         let versions = |pins: &[Pin]| {
             list(pins.iter().map(|pin| format!("{} ({})", pin.version, pin.digest.short())))
         };
-        for Rewritten { path, changes } in &self.lockfiles {
+        let lockfiles =
+            self.lockfiles.iter().map(|it| (it.path.display().to_string(), &it.changes));
+        let in_store =
+            self.first_uses.iter().map(|changes| ("pinned on first use".to_owned(), changes));
+        for (place, changes) in lockfiles.chain(in_store) {
             for Change { name, removed, added } in changes {
                 match (removed.is_empty(), added.is_empty()) {
                     (true, _) => writeln!(f, "+ {name} {}", versions(added))?,
@@ -173,12 +202,7 @@ impl fmt::Display for Relocked {
                     _ => writeln!(f, "~ {name} {} -> {}", versions(removed), versions(added))?,
                 }
             }
-            writeln!(
-                f,
-                "{}: {} changed",
-                path.display(),
-                crate::progress::count(changes.len(), "package")
-            )?;
+            writeln!(f, "{place}: {} changed", crate::progress::count(changes.len(), "package"))?;
         }
         Ok(())
     }

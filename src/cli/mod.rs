@@ -171,6 +171,7 @@ pub fn run() -> ExitCode {
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
     crate::progress::set_verbosity(context.verbosity());
     selection::note_unused_recipe(&matches);
+    selection::note_outputs(&matches);
     let exit = command.run(&context).unwrap_or_else(|error| report::failure(&error, context.json));
     ExitCode::from(exit as u8)
 }

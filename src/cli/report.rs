@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::store;
+use crate::text::mask_secrets;
 use crate::usage::Usage;
 
 pub type Outcome = miette::Result<Exit>;
@@ -72,7 +73,7 @@ pub fn failure(error: &miette::Report, as_json: bool) -> Exit {
         .color(console::colors_enabled_stderr())
         .build();
     let rendered = std::fmt::from_fn(|f| handler.debug(error.as_ref(), f));
-    let _ = write!(io::stderr(), "{rendered}");
+    let _ = write!(io::stderr(), "{}", mask_secrets(&rendered.to_string()));
     if as_json {
         let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
         print_json_error(
@@ -84,13 +85,27 @@ pub fn failure(error: &miette::Report, as_json: bool) -> Exit {
 }
 
 pub fn exit_with_usage(error: &clap::Error) -> ! {
-    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
-        print_json_error(error.to_string().trim(), None);
+    if !error.use_stderr() {
+        error.exit()
     }
-    error.exit()
+    // The parser repeats a bad value, and any part of an address may be secret.
+    let arguments: Vec<String> = std::env::args_os().map(|it| it.display().to_string()).collect();
+    let addresses =
+        arguments.iter().filter_map(|it| Some(it.split_once("://")?.1)).filter(|it| !it.is_empty());
+    let said = error.to_string();
+    let hidden = addresses.fold(said.clone(), |said, it| said.replace(&format!("://{it}"), "://…"));
+    if arguments.iter().any(|argument| argument == "--json") {
+        print_json_error(hidden.trim(), None);
+    }
+    if hidden == said {
+        error.exit()
+    }
+    let _ = write!(io::stderr(), "{hidden}");
+    std::process::exit(Exit::Usage as i32)
 }
 
 fn print_json_error(message: &str, remedy: Option<&str>) {
+    let (message, remedy) = (mask_secrets(message), remedy.map(mask_secrets));
     let _ =
         writeln!(io::stdout(), "{:#}", json!({ "error": { "message": message, "help": remedy } }));
 }

@@ -45,6 +45,15 @@ pub fn note_unused_recipe(matches: &ArgMatches) {
     }
 }
 
+/// What the command writes must not enter a `path` source that it lies in.
+pub fn note_outputs(matches: &ArgMatches) {
+    let Some((_, given)) = matches.subcommand() else { return };
+    for flag in ["out", "trace", "export", "store", "cache", "sign"] {
+        let values = given.try_get_raw(flag).ok().flatten().into_iter().flatten();
+        values.for_each(|path| crate::recipe::note_output(path.into()));
+    }
+}
+
 impl Selection {
     pub fn query(&self) -> Query {
         let Self { recipe, settings, output, replacements } = self.clone();

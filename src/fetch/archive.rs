@@ -3,114 +3,87 @@
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use crate::progress;
+use super::compression::{Compression, start_of};
 use crate::store::{
     BUFFER_SIZE, Entry, Error, Folder, MAX_ENTRIES, RelativePath, TreeWriter, is_executable,
     read_tar,
 };
 
-/// More than any preset of xz needs.
-const XZ_MEMORY_LIMIT: u64 = 256 << 20;
 const MAX_LINK_BYTES: u64 = 4096;
-
-#[derive(Clone, Copy)]
-pub enum Compression {
-    None,
-    Gzip,
-    Bzip2,
-    Xz,
-    Zstd,
-}
-
-impl Compression {
-    /// `None` if the name is not a tar file's.
-    pub fn of_tar(name: &str) -> Option<Self> {
-        let endings = [
-            (".tar", Self::None),
-            (".tar.gz", Self::Gzip),
-            (".tgz", Self::Gzip),
-            (".crate", Self::Gzip),
-            (".tar.bz2", Self::Bzip2),
-            (".tbz", Self::Bzip2),
-            (".tbz2", Self::Bzip2),
-            (".tar.xz", Self::Xz),
-            (".txz", Self::Xz),
-            (".tzst", Self::Zstd),
-            (".tar.zst", Self::Zstd),
-        ];
-        let name = name.to_ascii_lowercase();
-        endings
-            .into_iter()
-            .find(|(ending, _)| name.ends_with(ending))
-            .map(|(_, compression)| compression)
-    }
-
-    pub fn of_file(file: &Path) -> io::Result<Self> {
-        Ok(match start_of(fs_err::File::open(file)?)[..] {
-            [0x1f, 0x8b, ..] => Self::Gzip,
-            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Bzip2,
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
-            _ => Self::None,
-        })
-    }
-
-    pub fn decoder<'a>(self, compressed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-        let buffered = BufReader::with_capacity(BUFFER_SIZE, compressed);
-        Ok(match self {
-            Self::None => Box::new(buffered),
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered)),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(buffered)),
-            Self::Xz => {
-                let stream = liblzma::stream::Stream::new_stream_decoder(
-                    XZ_MEMORY_LIMIT,
-                    liblzma::stream::CONCATENATED,
-                )?;
-                Box::new(liblzma::bufread::XzDecoder::new_stream(buffered, stream))
-            }
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(buffered)?),
-        })
-    }
-}
+/// How archives start that bsdtar reads, and we do not: 7z, rar, cpio, xar and cab.
+const UNREADABLE: [&[u8]; 6] =
+    [b"7z\xbc\xaf", b"Rar!\x1a", b"07070", b"\xc7\x71", b"xar!", b"MSCF"];
+/// Packages, which are used whole: ar and rpm.
+const PACKAGES: [&[u8]; 2] = [b"!<arch>\n", b"\xed\xab\xee\xdb"];
+/// They say how a file is compressed or served, and not that it is used whole.
+const NEUTRAL_ENDINGS: [&str; 12] =
+    ["asp", "aspx", "bz2", "cgi", "gz", "jsp", "lz", "lzma", "php", "xz", "zst", "zstd"];
 
 pub fn malformed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     io::Error::new(io::ErrorKind::InvalidData, cause).into()
 }
 
-/// One block of a tar file, or as much of it as can be read.
-fn start_of(content: impl Read) -> Vec<u8> {
-    let mut start = Vec::new();
-    let _ = content.take(512).read_to_end(&mut start);
-    start
-}
-
 #[derive(Clone, Copy)]
-enum Format {
+pub enum Format {
     Tar(Compression),
     Zip,
-    /// An archive by its bytes, with the name of a format that is used whole, such as `.jar`.
+    /// An archive by its bytes, in a format that is used whole, such as `.jar`.
     Container,
+    /// An archive that is meant to be unpacked, in a format that we cannot read.
+    Unreadable,
     Other,
 }
 
 impl Format {
-    fn of(file: &Path, name: &RelativePath) -> io::Result<Self> {
-        let ending = Path::new(name.as_str()).extension().unwrap_or_default().to_string_lossy();
-        let by_name = (Compression::of_tar(name.as_str()).map(Self::Tar))
-            .or(ending.eq_ignore_ascii_case("zip").then_some(Self::Zip));
+    pub fn of(file: &Path, name: &RelativePath) -> io::Result<Self> {
+        let name = name.file_name().to_ascii_lowercase();
+        let (stem, ending) = name.rsplit_once('.').unwrap_or_default();
+        let is_tar_named =
+            matches!(stem.rsplit_once('.'), Some((_, "tar"))) || name.contains(".tar.gz.");
+        let by_name =
+            Compression::of_tar(&name).map(Self::Tar).or((ending == "zip").then_some(Self::Zip));
         let compression = Compression::of_file(file)?;
-        let start = start_of(compression.decoder(fs_err::File::open(file)?)?);
+        let start =
+            compression.decoder(fs_err::File::open(file)?).map(start_of).unwrap_or_default();
+        let starts_as = |marks: &[&[u8]]| marks.iter().any(|mark| start.starts_with(mark));
         let by_bytes = match compression {
-            _ if start.get(257..262) == Some(b"ustar") => Some(Self::Tar(compression)),
+            _ if is_tar_header(&start) => Some(Self::Tar(compression)),
             Compression::None if start.starts_with(b"PK\x03\x04") => Some(Self::Zip),
+            _ if starts_as(&UNREADABLE) => Some(Self::Unreadable),
+            _ if starts_as(&PACKAGES) => Some(Self::Container),
             _ => None,
         };
         // What follows the dot of `v1.2` is no ending.
-        let has_ending = ending.starts_with(|first: char| first.is_ascii_alphabetic());
+        let is_used_whole = ending.starts_with(|first: char| first.is_ascii_alphabetic())
+            && !(is_tar_named || NEUTRAL_ENDINGS.contains(&ending));
+        // As compress, lz4 and lzop start, or a second layer of gzip.
+        let is_compressed = starts_as(&[
+            b"\x1f\x9d",
+            b"\x04\x22\x4d\x18",
+            b"\x02\x21\x4c\x18",
+            b"\x89LZO",
+            b"LRZI",
+            b"\x1f\x8b",
+        ]);
+        let may_be_tar =
+            is_tar_named || !is_used_whole || ["taz", "tz", "tzo", "tlz4"].contains(&ending);
         Ok(match (by_bytes, by_name) {
-            (Some(_), None) if has_ending => Self::Container,
+            (Some(Self::Tar(_) | Self::Zip), None) if is_used_whole => Self::Container,
+            (None, None) if is_compressed && may_be_tar || name.ends_with(".tar.br") => {
+                Self::Unreadable
+            }
             _ => by_bytes.or(by_name).unwrap_or(Self::Other),
         })
+    }
+}
+
+/// By its checksum, since the oldest format has no mark.
+fn is_tar_header(block: &[u8]) -> bool {
+    block.len() == 512 && {
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        let stated = header.cksum().ok();
+        header.set_cksum();
+        stated == header.cksum().ok()
     }
 }
 
@@ -120,15 +93,17 @@ pub fn unpack_any(
     name: &RelativePath,
     writer: &mut TreeWriter,
 ) -> Result<(), Error> {
-    let file = fs_err::File::open(download)?;
     match Format::of(download, name)? {
-        Format::Tar(compression) => return writer.unpack_tar(compression.decoder(file)?),
-        Format::Zip => return unpack_zip(download, writer, |path| path),
-        Format::Container => progress::warn(format_args!(
-            "{name} holds an archive, and stays one file because of its ending; a step can unpack it"
-        )),
-        Format::Other => {}
+        Format::Tar(compression) => {
+            writer.unpack_tar(compression.decoder(fs_err::File::open(download)?)?)
+        }
+        Format::Zip => unpack_zip(download, writer, |path| path),
+        Format::Container | Format::Unreadable | Format::Other => add_whole(download, name, writer),
     }
+}
+
+pub fn add_whole(file: &Path, name: &RelativePath, writer: &mut TreeWriter) -> Result<(), Error> {
+    let file = fs_err::File::open(file)?;
     writer.add_file(name, &file, file.metadata()?.len(), false)
 }
 
@@ -141,7 +116,7 @@ pub fn read_through(download: &Path, name: &RelativePath) -> Result<bool, Error>
             Ok(!matches!(compression, Compression::None))
         }
         Format::Zip => open_zip(download).map(|_| true),
-        Format::Container | Format::Other => Ok(false),
+        Format::Container | Format::Unreadable | Format::Other => Ok(false),
     }
 }
 

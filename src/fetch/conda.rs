@@ -6,7 +6,8 @@ use std::path::Path;
 use memchr::memmem;
 use rattler_conda_types::package::{FileMode, PathsJson};
 
-use super::archive::{Compression, malformed, open_zip, unpack_any};
+use super::Compression;
+use super::archive::{malformed, open_zip, unpack_any};
 use crate::store::{Entry, Error, MAX_TEXT_BYTES, RelativePath, TreeWriter};
 
 /// Where a step's environment is in the sandbox.

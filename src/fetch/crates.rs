@@ -5,15 +5,17 @@ use tame_index::{IndexKrate, KrateName, Version};
 use url::Url;
 
 use super::address::{below, crate_index};
-use super::{Error, Http, redact};
+use super::{Error, Http};
+use crate::http::redact_base;
 use crate::store::Digest;
 
 fn unreadable(index: &Url, cause: &dyn std::error::Error) -> Error {
-    Error::Network { address: redact(index), cause: cause.to_string() }
+    Error::Network { address: redact_base(index), cause: cause.to_string() }
 }
 
 fn releases(http: &Http, index: &Url, name: &str) -> Result<IndexKrate, Error> {
-    let missing = |_| Error::NotFound { what: format!("crate {name}"), address: redact(index) };
+    let missing =
+        |_| Error::NotFound { what: format!("crate {name}"), address: redact_base(index) };
     let path = KrateName::cargo(name).map_err(missing)?.relative_path(Some('/'));
     let (listing, _) = http.get(name, &below(index, &path))?;
     IndexKrate::from_slice(&listing).map_err(|error| unreadable(index, &error))
@@ -30,8 +32,10 @@ pub fn newer(http: &Http, name: &str, version: &str) -> Result<Option<String>, E
 /// Where a version is downloaded from, and the digest that the index gives for it.
 pub fn locate(http: &Http, name: &str, version: &str) -> Result<(Url, Digest), Error> {
     let index = crate_index()?;
-    let missing =
-        || Error::NotFound { what: format!("crate {name}@{version}"), address: redact(&index) };
+    let missing = || Error::NotFound {
+        what: format!("crate {name}@{version}"),
+        address: redact_base(&index),
+    };
     let listing = releases(http, &index, name)?;
     let release =
         listing.versions.iter().find(|release| release.version == version).ok_or_else(missing)?;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use deb822_fast::Paragraph;
 
-use super::archive::{Compression, malformed};
-use super::{Fetcher, Package, Pin, PinnedSource};
+use super::archive::malformed;
+use super::{Compression, Fetcher, Package, Pin, PinnedSource};
 use crate::recipe::{Kind, SourceKind};
 use crate::store::{Area, Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
 

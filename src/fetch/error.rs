@@ -3,7 +3,7 @@
 use miette::Diagnostic;
 
 use crate::recipe;
-use crate::store::{self, Digest, from_io_error};
+use crate::store::{self, Digest, RelativePath, from_io_error};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -59,13 +59,19 @@ pub enum Error {
 
     #[error("git cannot fetch `{rev}` from {url}:\n{cause}")]
     #[diagnostic(help(
-        "check that git is installed, and that `git ls-remote` reaches the repository; a commit needs its full hash"
+        "check that git is installed, and that `git ls-remote` reaches the repository"
     ))]
     Git { url: String, rev: String, cause: String },
 
     #[error("{url} has no tag or branch `{rev}`")]
-    #[diagnostic(help("`git ls-remote` lists those that it has; a commit needs its full hash"))]
+    #[diagnostic(help("`git ls-remote` lists those that it has; a commit must be on one of them"))]
     NoSuchRevision { url: String, rev: String },
+
+    #[error("cannot fetch the submodule `{path}`: {cause}")]
+    #[diagnostic(help(
+        "name its place in BUNDLE_URL_MIRRORS, or `exclude` it if the build does not need it"
+    ))]
+    Submodule { path: RelativePath, cause: String },
 
     #[error("{0}")]
     #[diagnostic(help(

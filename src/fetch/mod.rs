@@ -2,6 +2,7 @@
 
 pub mod address;
 mod archive;
+mod compression;
 mod conda;
 pub mod crates;
 pub mod debian;
@@ -17,7 +18,9 @@ mod pin;
 pub mod python;
 mod rewrite;
 mod source;
+mod submodules;
 mod unverified;
+mod whole;
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
@@ -25,12 +28,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-pub use archive::Compression;
 use bytesize::ByteSize;
+pub use compression::Compression;
 pub use conda::PREFIX as CONDA_PREFIX;
 pub use error::Error;
 pub use http::{Http, MAX_PAGE_BYTES};
 pub use mirror::Mirror;
+pub use patching::SkippedPatch;
 pub use pin::Pin;
 pub use rewrite::mirrored;
 pub use source::{Package, PinnedSource};
@@ -104,17 +108,16 @@ impl<'a> Fetcher<'a> {
 
     fn transfer(&self, pin: &Pin, partial: &Path) -> Result<(Digest, u64), Error> {
         let what = pin.file.file_name();
+        if let (Kind::Git, Some(url)) = (pin.kind, &pin.url) {
+            return self.export(url, pin, partial).map(|(_, digest, size)| (digest, size));
+        }
         let own_url = pin.url.as_ref().map(mirrored).transpose()?;
         if own_url.as_ref().is_none_or(|url| url.scheme() != "file") {
             self.http.require_network(what)?;
         }
         let url = match (pin.kind, &own_url) {
-            (Kind::Git, Some(url)) => {
-                return git::export(self.store, url, &pin.version, partial)
-                    .map(|(_, digest, size)| (digest, size));
-            }
             (Kind::Url, Some(url)) => url.clone(),
-            (Kind::Git | Kind::Url, None) => {
+            (Kind::Git | Kind::Url, _) => {
                 return Err(Error::NotFound {
                     what: pin.label(),
                     address: "any URL in the lockfile".to_owned(),
@@ -142,14 +145,10 @@ impl<'a> Fetcher<'a> {
         }
         let scratch = self.store.scratch()?;
         let file = scratch.path().join("download");
-        let url = &mirrored(url)?;
-        if url.scheme() != "file" {
-            self.http.require_network(draft.file.as_str())?;
-        }
         if draft.kind == Kind::Git {
-            (draft.version, draft.digest, draft.size) =
-                git::export(self.store, url, &draft.version, &file)?;
+            (draft.version, draft.digest, draft.size) = self.export(url, &draft, &file)?;
         } else {
+            let url = &mirrored(url)?;
             let arrived =
                 self.http.download(draft.file.as_str(), url, &file, None, store::MAX_BYTES)?;
             if expected.is_none()

@@ -7,6 +7,7 @@ use url::Url;
 use super::address::{below, python_index};
 use super::archive::unpack_zip;
 use super::{Error, Http, Pin, redact};
+use crate::http::redact_base;
 use crate::recipe::parse_hash;
 use crate::store::{self, Digest, RelativePath, TreeWriter};
 
@@ -54,9 +55,10 @@ pub fn indexed_files(http: &Http, project: &str) -> Result<Vec<IndexedFile>, Err
 pub fn locate(http: &Http, pin: &Pin) -> Result<Url, Error> {
     match indexed_files(http, &pin.name)?.into_iter().find(|file| file.name == pin.file.as_str()) {
         Some(file) => Ok(file.url),
-        None => {
-            Err(Error::NotFound { what: pin.file.to_string(), address: redact(&python_index()?) })
-        }
+        None => Err(Error::NotFound {
+            what: pin.file.to_string(),
+            address: redact_base(&python_index()?),
+        }),
     }
 }
 

@@ -1,7 +1,7 @@
 //! `BUNDLE_URL_MIRRORS`: other places for repositories and plain downloads. A pin keeps the
 //! address that its recipe gives, so a mirror changes no key.
 
-use url::Url;
+use url::{Position, Url};
 
 use super::Error;
 use crate::variables::BUNDLE_URL_MIRRORS;
@@ -23,12 +23,17 @@ fn apply(setting: &str, url: &Url) -> Result<Url, String> {
         let (prefix, mirror) = (parse(prefix)?, parse(mirror)?);
         // Whole folders only, so that `…/llama` does not stand for `…/llama.cpp`.
         let rest = (url.as_str().strip_prefix(prefix.as_str().trim_end_matches('/')))
-            .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+            .filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
         if let Some(rest) = rest
             && best.as_ref().is_none_or(|(longest, _)| rest.len() < longest.len())
         {
-            best =
-                Some((rest, parse(&format!("{}{rest}", mirror.as_str().trim_end_matches('/')))?));
+            let base = mirror[..Position::AfterPath].trim_end_matches('/');
+            let mut mirrored = parse(&format!("{base}{rest}"))?;
+            // A token that the server wants in the query goes in the mirror's.
+            let queries: Vec<&str> = mirrored.query().into_iter().chain(mirror.query()).collect();
+            let query = queries.join("&");
+            mirrored.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+            best = Some((rest, mirrored));
         }
     }
     Ok(best.map_or_else(|| url.clone(), |(_, mirrored)| mirrored))
@@ -40,11 +45,11 @@ mod tests {
 
     #[test]
     fn the_longest_prefix_of_whole_folders_is_replaced() {
-        let setting =
-            "HTTPS://Forge.test/a/b=file:///b\r\n https://forge.test=http://near.test/forge/";
+        let setting = "HTTPS://Forge.test/a/b=file:///b\r\n https://forge.test=http://near.test/forge/ https://t.test=https://t.test?token=t";
         for (url, expected) in [
             ("https://forge.test/a/b", "file:///b"),
             ("https://forge.test/a/b/c.tar?x=1", "file:///b/c.tar?x=1"),
+            ("https://t.test/a?x=1", "https://t.test/a?x=1&token=t"),
             ("https://forge.test/a/b.cpp", "http://near.test/forge/a/b.cpp"),
             ("https://forge.test.other.test/a/b", "https://forge.test.other.test/a/b"),
         ] {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::archive::top_folder;
-use super::{Error, Fetcher, Pin, conda, git};
+use super::archive::{add_whole, top_folder};
+use super::{Error, Fetcher, Pin, conda};
 use crate::progress;
 use crate::recipe::{Kind, Located, Name, Recipe, Source, list};
 use crate::store::{Digest, Entry, Folder, RelativePath, TreeWriter};
@@ -43,6 +43,7 @@ impl PinnedSource<'_> {
     pub fn key(&self) -> Result<Digest, Error> {
         let packages = match self.source.path() {
             Some(_) => vec![self.recipe.local_tree(self.name)?.1.digest()],
+            None if !self.source.unpacks() => self.pins.iter().map(whole_key).collect(),
             None => self.pins.iter().map(Pin::package_key).collect(),
         };
         let patches = self.source.patches.iter().map(|patch| {
@@ -54,19 +55,59 @@ impl PinnedSource<'_> {
         let excluded = &self.source.exclude;
         Ok(if excluded.is_empty() { key } else { Digest::of_value("exclude", &(key, excluded)) })
     }
+
+    /// Tells whether `exclude` leaves a path, given from the root after `subdir`.
+    fn keeps(&self) -> Result<impl Fn(&RelativePath) -> bool + use<>, Error> {
+        let excluded = self.source.exclude.iter().map(|it| self.recipe.glob(it, &it.span));
+        let excluded = excluded.collect::<Result<Vec<_>, _>>()?;
+        Ok(move |path: &RelativePath| {
+            let mut above = Path::new(path.as_str()).ancestors();
+            !above.any(|folder| excluded.iter().any(|pattern| pattern.is_match(folder)))
+        })
+    }
+
+    /// Tells whether the tree would hold anything of a folder, given from the packages' root.
+    pub(super) fn needs(&self) -> Result<impl Fn(&RelativePath) -> bool + use<>, Error> {
+        let (keeps, subdir) = (self.keeps()?, self.source.subdir.clone().unwrap_or_default().value);
+        Ok(move |folder: &RelativePath| {
+            let any_file = folder.join(&RelativePath::fixed("-")).strip_prefix(&subdir);
+            subdir.strip_prefix(folder).is_some() || any_file.is_some_and(|path| keeps(&path))
+        })
+    }
+}
+
+/// The key of a tree that holds the download as it is.
+fn whole_key(pin: &Pin) -> Digest {
+    Digest::of_value("whole", &pin.package_key())
 }
 
 impl Fetcher<'_> {
     /// The sources' trees. A package that the store lacks is fetched on the spot, so to have many
     /// come side by side, ask `build`.
     pub fn sources(&self, sources: &[PinnedSource<'_>]) -> Result<Vec<Digest>, Error> {
-        sources.iter().map(|it| self.store.memoize(it.key()?, || self.assemble(it))).collect()
+        let assemble = |source| {
+            let (writer, skipped) = self.assemble(source)?;
+            if source.source.patches.iter().any(|patch| patch.optional.is_some()) {
+                self.record_skipped(source, || Ok(skipped))?;
+            }
+            Ok(writer)
+        };
+        sources.iter().map(|it| self.store.memoize(it.key()?, || assemble(it))).collect()
     }
 
     pub fn packages<'a>(&self, source: &PinnedSource<'a>) -> Result<Vec<Package<'a>>, Error> {
         if source.source.path().is_some() {
             let folder = self.store.folder(self.import(source)?)?;
             return Ok(vec![Package { pin: None, folder, top: RelativePath::root() }]);
+        }
+        if let ([pin], false) = (source.pins, source.source.unpacks()) {
+            let tree = self.store.memoize(whole_key(pin), || {
+                let mut writer = self.store.writer()?;
+                add_whole(&self.download(pin)?, &pin.file, &mut writer)?;
+                Ok::<_, Error>(writer)
+            })?;
+            let folder = self.store.folder(tree)?;
+            return Ok(vec![Package { pin: Some(pin), folder, top: RelativePath::root() }]);
         }
         self.place_for_python(
             source.pins.iter().map(|pin| self.package(pin)).collect::<Result<_, _>>()?,
@@ -98,16 +139,15 @@ impl Fetcher<'_> {
         })
     }
 
-    fn assemble(&self, pinned: &PinnedSource<'_>) -> Result<TreeWriter, Error> {
+    /// Also gives the number of each optional patch that was left out.
+    pub(super) fn assemble(
+        &self,
+        pinned: &PinnedSource<'_>,
+    ) -> Result<(TreeWriter, Vec<usize>), Error> {
         let PinnedSource { recipe, name, source, .. } = *pinned;
         let subdir = source.subdir.clone().unwrap_or_default();
         let packages = self.packages(pinned)?;
-        let excluded = source.exclude.iter().map(|pattern| recipe.glob(pattern, &pattern.span));
-        let excluded = excluded.collect::<Result<Vec<_>, _>>()?;
-        let is_kept = |path: &RelativePath| {
-            let mut above = Path::new(path.as_str()).ancestors();
-            !above.any(|folder| excluded.iter().any(|pattern| pattern.is_match(folder)))
-        };
+        let is_kept = pinned.keeps()?;
         let mut writer = self.store.writer()?;
         let mut owners: BTreeMap<RelativePath, (&Entry, Option<&Pin>)> = BTreeMap::new();
         // Links go first, so that a package that writes through another's link finds it there.
@@ -117,7 +157,9 @@ impl Fetcher<'_> {
                     .installed()
                     .filter(|(_, entry)| matches!(entry, Entry::Link { .. }) == links)
                 {
-                    let Some(inside) = path.strip_prefix(&subdir).filter(is_kept) else { continue };
+                    let Some(inside) = path.strip_prefix(&subdir).filter(&is_kept) else {
+                        continue;
+                    };
                     if *entry != Entry::Directory
                         && let Some((other, Some(first))) =
                             owners.insert(inside.clone(), (entry, package.pin))
@@ -140,9 +182,13 @@ impl Fetcher<'_> {
                 .with_remedy(folders_near(&packages, &subdir))
                 .into());
         }
-        source.patches.iter().try_for_each(|patch| pinned.apply(patch, &mut writer))?;
-        report_omissions(pinned, writer.folder())?;
-        Ok(writer)
+        let mut skipped = Vec::new();
+        for (number, patch) in source.patches.iter().enumerate() {
+            skipped.extend((!pinned.apply(patch, &mut writer)?).then_some(number));
+        }
+        pinned.require_whole(&packages, writer.folder())?;
+        report_scripts(pinned, writer.folder());
+        Ok((writer, skipped))
     }
 }
 
@@ -161,8 +207,8 @@ fn folders_near(packages: &[Package<'_>], wanted: &RelativePath) -> String {
     format!("its folders there are: {}{more}", list(near.iter().take(SHOWN)))
 }
 
-/// Says what conda or git would have done to the tree, and is not done.
-fn report_omissions(pinned: &PinnedSource<'_>, tree: &Folder) -> Result<(), Error> {
+/// Says what conda would have done to the tree, and is not done.
+fn report_scripts(pinned: &PinnedSource<'_>, tree: &Folder) {
     for pin in pinned.pins {
         let script = format!("bin/.{}-post-link.sh", pin.name);
         if pin.kind == Kind::Conda && tree.tree.entries.contains_key(script.as_str()) {
@@ -172,18 +218,6 @@ fn report_omissions(pinned: &PinnedSource<'_>, tree: &Folder) -> Result<(), Erro
             );
         }
     }
-    // A forge's archive of a repository has them too.
-    if matches!(pinned.pins.first().map(|pin| pin.kind), Some(Kind::Git | Kind::Url))
-        && let pointers @ [first, ..] = &git::lfs_pointers(tree)?[..]
-    {
-        progress::warn(format_args!(
-            "source `{}` has {} in place of content, the first at `{first}`. \
-             Add what the build needs as a `url` source, and `exclude` the rest",
-            pinned.name,
-            progress::count(pointers.len(), "Git LFS pointer"),
-        ));
-    }
-    Ok(())
 }
 
 /// A solver vouches for conda and Debian packages that overlap. Nothing does for wheels.

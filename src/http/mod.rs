@@ -64,8 +64,13 @@ pub fn redact(url: &Url) -> String {
     if url.has_host() {
         format!("{}/…/{name}", url.origin().ascii_serialization())
     } else {
-        url.to_string()
+        url[..url::Position::AfterPath].to_owned()
     }
+}
+
+/// For a registry or a cache, whose token may well be the last name of its address.
+pub fn redact_base(url: &Url) -> String {
+    redact(&url.join("/").ok().filter(Url::has_host).unwrap_or_else(|| url.clone()))
 }
 
 /// The innermost cause alone: the outer ones quote addresses.

@@ -1,12 +1,17 @@
 //! Pins that no lockfile holds. Each is made in the store when it is first used, so that a tag
-//! that moves later changes nothing.
+//! that moves later changes nothing. A branch is meant to move, and is followed.
 
 use std::collections::BTreeSet;
 
-use super::{Error, Locked, Lockfile, Pinned, Resolver};
-use crate::fetch::{self, Fetcher};
-use crate::recipe::{Family, Name, Recipe, Replacement, Request, Unread};
-use crate::store::{Area, Digest};
+use super::{Error, Locked, Lockfile, Resolver, users_of};
+use crate::fetch::{self, Fetcher, Pin, PinnedSource};
+use crate::progress;
+use crate::recipe::{Kind, Name, Place, Recipe, Request, Terms};
+use crate::store::{Area, Digest, Store};
+
+/// A record's `used-by` has `RECIPE#SOURCE` for each user, and for a repository one of these.
+const BRANCH: &str = "(branch)";
+const FIXED: &str = "(tag or commit)";
 
 impl Lockfile {
     /// What the sources among `names` ask for that must be pinned on first use.
@@ -24,56 +29,158 @@ impl Lockfile {
 
     pub fn pin_first_uses(
         &mut self,
+        recipe: &Recipe,
         requests: BTreeSet<Request>,
         fetcher: &Fetcher<'_>,
     ) -> Result<(), Error> {
         for request in requests {
-            let key = Digest::of_value("replacement 1", &request);
-            let record = fetcher.store.path(Area::Pins, key);
-            let _lock = fetcher.store.lock(key)?;
-            if !record.is_file() {
-                let pins = Resolver::new(fetcher).resolve(&request, &[])?;
-                let first_use =
-                    Self { inputs: [(request, Locked { used_by: BTreeSet::new(), pins })].into() };
-                fetcher.store.write_record(&record, first_use.render().as_bytes())?;
+            let users = users_of([recipe], &request);
+            let exact = self.for_python(&request, &users);
+            let _lock = fetcher.store.lock(key_of(&exact))?;
+            let kept = read(fetcher.store, key_of(&exact), &exact)?;
+            let mut locked = kept.clone().unwrap_or_default();
+            if kept.is_none() {
+                locked.pins = Resolver::new(fetcher).resolve(&exact, &[])?;
             }
-            self.inputs.extend(Self::read(&record)?.inputs);
+            follow_branch(&exact, &mut locked, fetcher)?;
+            let place = recipe.outermost().real();
+            locked.used_by.extend(users.iter().map(|user| format!("{place}#{}", user.name)));
+            if kept.as_ref() != Some(&locked) {
+                let written = write(fetcher.store, key_of(&exact), &exact, &locked);
+                // A read-only store does without the labels.
+                if kept.is_none_or(|kept| kept.pins != locked.pins) {
+                    written?;
+                }
+            }
+            if request.terms.kind() == Kind::Git {
+                add_submodules(&request, &mut locked.pins, &users, fetcher)?;
+            }
+            self.inputs.insert(request, locked);
         }
         Ok(())
     }
 }
 
-/// Gives `family` the row of a release that it does not list, from that release's own files.
-pub fn read_row(
-    family: &mut Family,
-    unread: Unread,
-    replacements: &[Replacement],
+fn key_of(request: &Request) -> Digest {
+    Digest::of_value("replacement 1", request)
+}
+
+fn read(store: &Store, key: Digest, request: &Request) -> Result<Option<Locked>, Error> {
+    Ok(Lockfile::read_or_empty(&store.path(Area::Pins, key))?.inputs.remove(request))
+}
+
+fn write(store: &Store, key: Digest, request: &Request, locked: &Locked) -> Result<(), Error> {
+    let record = Lockfile { inputs: [(request.clone(), locked.clone())].into() };
+    Ok(store.write_record(&store.path(Area::Pins, key), record.render().as_bytes())?)
+}
+
+fn follow_branch(
+    request: &Request,
+    locked: &mut Locked,
     fetcher: &Fetcher<'_>,
 ) -> Result<(), Error> {
-    let recipe = family.sources_of(&unread, replacements)?;
-    let Unread { option, value, files, .. } = unread;
-    let refuse = |cause: String| {
-        let message = format!("{option} {value} cannot be built: {cause}");
-        Error::from(family.options.refuse(&option, message))
+    let (Terms::Git(url), Some(rev), [kept]) = (&request.terms, &request.at, &locked.pins[..])
+    else {
+        return Ok(());
     };
-    let mut lockfile = Lockfile::of_recipe(&recipe)?;
-    let names = files.values().map(|file| file.input.clone()).collect();
-    match lockfile.pin_first_uses(lockfile.first_uses(&recipe, &names), fetcher) {
-        Err(Error::Fetch(
-            absent @ (fetch::Error::NoSuchRevision { .. } | fetch::Error::NotFound { .. }),
-        )) => return Err(refuse(absent.to_string())),
-        other => other?,
+    if locked.used_by.contains(FIXED) {
+        return Ok(());
     }
-    let pinned = Pinned { recipe: &recipe, lockfile: &lockfile };
-    let mut fields = Vec::new();
-    for (field, file) in files {
-        let tree = fetcher.sources(&pinned.sources(&[file.input.clone()].into())?)?[0];
-        let text = fetcher.store.folder(tree)?.text(&file.path)?;
-        let text = text.ok_or_else(|| refuse(format!("its source has no file {}", file.path)))?;
-        let word: Name = (text.trim_start_matches('\u{feff}').parse())
-            .map_err(|_| refuse(format!("its {} does not hold one word", file.path)))?;
-        fields.push((field, word.to_string()));
+    match fetcher.branch_tip(&url.0, rev) {
+        Ok(None) => drop(locked.used_by.insert(FIXED.to_owned())),
+        Ok(Some(tip)) => {
+            if tip != kept.version {
+                progress::say("Following", format_args!("`{rev}` of {url}, to {tip}"));
+                locked.pins = Resolver::new(fetcher).resolve(request, &[])?;
+            }
+            locked.used_by.insert(BRANCH.to_owned());
+        }
+        Err(error)
+            if locked.used_by.contains(BRANCH)
+                && !matches!(error, fetch::Error::Offline { .. }) =>
+        {
+            let (rev, commit) = (rev.clone(), kept.version.clone());
+            return Err(Error::BranchUnknown { rev, commit, cause: error.to_string() });
+        }
+        Err(_) => progress::warn(format_args!(
+            "`{rev}` of {url} is taken to be {}, as when it was last fetched",
+            kept.version
+        )),
     }
-    family.add_row(&option, value, fields);
     Ok(())
+}
+
+/// They have a record of their own, since they also depend on what the sources leave out.
+fn add_submodules(
+    request: &Request,
+    pins: &mut Vec<Pin>,
+    users: &[PinnedSource<'_>],
+    fetcher: &Fetcher<'_>,
+) -> Result<(), Error> {
+    let cuts: Vec<_> = users.iter().map(|it| (&it.source.subdir, &it.source.exclude)).collect();
+    let key = Digest::of_value("submodules 1", &(request, &pins, cuts));
+    if let Some(kept) = read(fetcher.store, key, request)? {
+        *pins = kept.pins;
+        return Ok(());
+    }
+    fetcher.pin_submodules(pins, users)?;
+    write(fetcher.store, key, request, &Locked { used_by: BTreeSet::new(), pins: pins.clone() })
+}
+
+/// The store's records that `update` refreshes.
+pub struct FirstUses {
+    kept: Lockfile,
+    /// Those that a recipe asks for itself. The rest came from a command line, perhaps long ago.
+    declared: BTreeSet<Request>,
+}
+
+impl FirstUses {
+    /// Those that `recipes` have used, for any source or `only` one, and those of `declared`.
+    pub fn find(
+        store: &Store,
+        recipes: &[Place],
+        only: Option<&Name>,
+        declared: BTreeSet<Request>,
+    ) -> Result<Self, Error> {
+        let recipes: BTreeSet<String> =
+            recipes.iter().map(|place| place.real().to_string()).collect();
+        let is_wanted = |user: &String| {
+            let (recipe, source) = user.rsplit_once('#').unwrap_or_default();
+            recipes.contains(recipe) && only.is_none_or(|only| only.as_str() == source)
+        };
+        let mut kept = Lockfile::default();
+        for file in fs_err::read_dir(store.area(Area::Pins))? {
+            let file = file?.path();
+            let mut record = Lockfile::read(&file).unwrap_or_default().inputs;
+            record.retain(|request, locked| {
+                file == store.path(Area::Pins, key_of(request))
+                    && (declared.contains(request) || locked.used_by.iter().any(is_wanted))
+            });
+            kept.inputs.extend(record);
+        }
+        Ok(Self { kept, declared })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kept.inputs.is_empty()
+    }
+
+    /// Pins each afresh, and writes none unless all have resolved.
+    pub fn refresh(&self, fetcher: &Fetcher<'_>) -> Result<Vec<super::Change>, Error> {
+        let (mut new, mut resolver) = (self.kept.clone(), Resolver::new(fetcher));
+        for (request, locked) in &mut new.inputs {
+            match resolver.resolve(request, &[]) {
+                Ok(pins) => locked.pins = pins,
+                Err(error) if self.declared.contains(request) => return Err(error),
+                Err(error) => {
+                    progress::warn(format_args!("{} keeps its pin: {error}", request.terms));
+                }
+            }
+        }
+        for (request, locked) in &new.inputs {
+            let _lock = fetcher.store.lock(key_of(request))?;
+            write(fetcher.store, key_of(request), request, locked)?;
+        }
+        Ok(super::changes(&self.kept, &new))
+    }
 }

@@ -7,18 +7,20 @@ mod first_use;
 mod outdated;
 mod project;
 mod python;
+pub mod releases;
 mod resolver;
+mod wheel;
 
 use std::collections::BTreeSet;
 
 pub use file::{LOCKFILE, Locked, Lockfile, PLATFORM};
-pub use first_use::read_row;
+pub use first_use::FirstUses;
 pub use outdated::{Newer, Outdated};
 pub use project::{Change, Project, Refresh, changes};
 pub use resolver::Resolver;
 
 use crate::fetch::{self, PinnedSource};
-use crate::recipe::{self, Name, Recipe};
+use crate::recipe::{self, Name, Recipe, Request};
 use crate::store::{self, from_io_error};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -35,6 +37,14 @@ pub enum Error {
     #[diagnostic(help("check the names and versions in the recipe; the lockfile is unchanged"))]
     Unsolvable { request: String, cause: String },
 
+    #[error("{request} has a wheel for each of several Pythons, and the recipe names none: {tags}")]
+    #[diagnostic(help("say which Python is meant: write `python = \"3.12\"` beside `wheels`"))]
+    WhichPython { request: String, tags: String },
+
+    #[error("cannot tell where the branch `{rev}` is now: {cause}")]
+    #[diagnostic(help("with --offline it stays at {commit}, where it was last seen"))]
+    BranchUnknown { rev: String, commit: String, cause: String },
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Fetch(#[from] fetch::Error),
@@ -49,6 +59,19 @@ pub enum Error {
 }
 
 from_io_error!(Error);
+
+/// The sources that ask for `request`, in `recipes` and those that they are built on, with no pins.
+fn users_of<'a>(
+    recipes: impl IntoIterator<Item = &'a Recipe>,
+    request: &Request,
+) -> Vec<PinnedSource<'a>> {
+    let all = recipes.into_iter().flat_map(|recipe| recipe.with_nested(&recipe.source_names()));
+    let sources = all.flat_map(|(recipe, names)| {
+        let used = recipe.definition.source.iter().filter(move |(name, _)| names.contains(name));
+        used.map(move |(name, source)| PinnedSource { recipe, name, source, pins: &[] })
+    });
+    sources.filter(|user| user.source.request().as_ref() == Some(request)).collect()
+}
 
 /// A recipe and the lockfile that pins it.
 #[derive(Clone, Copy)]
@@ -74,7 +97,8 @@ impl<'a> Pinned<'a> {
                     }
                 }
             };
-            Ok(PinnedSource { recipe, name, source, pins })
+            let pinned = PinnedSource { recipe, name, source, pins };
+            lockfile.require_python(&pinned).map(|()| pinned)
         });
         pinned.collect()
     }

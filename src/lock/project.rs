@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::resolver::Resolver;
-use super::{Error, LOCKFILE, Locked, Lockfile, Pinned};
+use super::{Error, LOCKFILE, Locked, Lockfile, Pinned, users_of, wheel};
 use crate::fetch::{Fetcher, Pin};
-use crate::recipe::{Family, Name, Place, RECIPE_FILE, Recipe, Request, Source, standard};
+use crate::recipe::{Family, Kind, Name, Place, RECIPE_FILE, Recipe, Request, Source, standard};
+use crate::store::Area;
 
 /// Which requests are resolved afresh although they have pins.
 #[derive(Clone, Copy)]
@@ -86,17 +87,38 @@ impl Project {
         let earlier: Vec<Pin> = orphans.flat_map(|(_, locked)| locked.pins.clone()).collect();
         let mut resolver = Resolver::new(fetcher);
         let standard = Lockfile::standard()?.pins;
-        for (request, Locked { pins, .. }) in &mut new.inputs {
-            if stale.contains(request) {
-                *pins = resolver.resolve(request, &[])?;
-            } else if pins.is_empty() && *request == standard::request() && !standard.is_empty() {
+        // In the lockfile's order, so the wheels' Python is pinned before they are.
+        for request in new.inputs.keys().cloned().collect::<Vec<_>>() {
+            let users = users_of(self.recipes.values().flatten(), &request);
+            let exact = new.for_python(&request, &users);
+            let Locked { pins, used_by } = new.inputs.get_mut(&request).expect("it is listed");
+            if stale.contains(&request) {
+                *pins = resolver.resolve(&exact, &[])?;
+            } else if pins.is_empty() && request == standard::request() && !standard.is_empty() {
                 pins.clone_from(&standard);
             } else if pins.is_empty() {
                 // What extends the standard environment keeps its versions, and shares its downloads.
                 let is_first = earlier.iter().all(|pin| pin.kind != request.terms.kind());
-                let like_standard = is_first && standard::is_extended_by(request);
+                let like_standard = is_first && standard::is_extended_by(&request);
                 *pins =
-                    resolver.resolve(request, if like_standard { &standard } else { &earlier })?;
+                    resolver.resolve(&exact, if like_standard { &standard } else { &earlier })?;
+            } else if !pins.iter().all(|pin| wheel::fits(pin, &exact)) {
+                *pins = resolver.resolve(&exact, pins)?;
+            }
+            // Pins that were kept cost no download; a build says if they lack a submodule.
+            let is_here =
+                |pin: &Pin| fetcher.store.path(Area::Downloads, pin.download_key()).is_file();
+            if request.terms.kind() == Kind::Git && !users.is_empty() && pins.iter().any(is_here) {
+                let is_shared = used_by.iter().any(|user| !self.recipes.contains_key(user));
+                let of_others = if is_shared { pins.clone() } else { Vec::new() };
+                fetcher.pin_submodules(pins, &users)?;
+                *pins = pins
+                    .iter()
+                    .cloned()
+                    .chain(of_others)
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect();
             }
         }
         Ok(new)

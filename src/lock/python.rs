@@ -1,30 +1,41 @@
 //! Picks the one file of a Python release that fits the platform.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use pep440_rs::Version;
 
 use super::Error;
+use super::wheel::{Wheel, python_of};
 use crate::fetch::python::{IndexedFile, indexed_files};
 use crate::fetch::{Http, Package};
 use crate::progress;
-use crate::recipe::{Kind, PythonSpec, list};
+use crate::recipe::{Kind, PythonSpec, Request, list};
 
-/// The minor version of the glibc that packages are chosen for.
-const GLIBC: u32 = 28;
-
-pub fn choose(http: &Http, kind: Kind, spec: &PythonSpec) -> Result<IndexedFile, Error> {
+pub fn choose(http: &Http, request: &Request, spec: &PythonSpec) -> Result<IndexedFile, Error> {
+    let (kind, python) = (request.terms.kind(), python_of(request));
     let wanted = spec.version.as_str().parse::<Version>().ok();
     let files = indexed_files(http, spec.name.as_str())?;
     let (mut fitting, others): (Vec<_>, Vec<_>) = (files.into_iter())
         .filter_map(|file| Some((release(&file.name, kind)?, file)))
         .partition(|(version, _)| Some(version) == wanted.as_ref());
-    fitting.sort_by_cached_key(|(_, file)| {
-        (file.yanked.is_some(), rank(&file.name), file.name.clone())
-    });
+    let tags: BTreeSet<String> =
+        fitting.iter().filter_map(|(_, file)| Some(Wheel::of(&file.name)?.tags())).collect();
+    let rank = |file: &IndexedFile| Wheel::of(&file.name).and_then(|wheel| wheel.rank(python));
+    fitting.retain(|(_, file)| kind != Kind::Wheel || rank(file).is_some());
+    fitting.sort_by_cached_key(|(_, file)| (file.yanked.is_some(), rank(file), file.name.clone()));
+    let best = fitting.first().and_then(|(_, file)| Wheel::of(&file.name));
+    if python.is_none() && tags.len() > 1 && best.is_some_and(|wheel| wheel.is_for_one_python()) {
+        return Err(Error::WhichPython { request: spec.to_string(), tags: list(tags) });
+    }
+    if let Some(python) = python.filter(|_| fitting.is_empty() && !tags.is_empty()) {
+        let cause = format!(
+            "it has no wheel for Python {python}, only for {}; `python`, beside `wheels`, names another",
+            list(tags)
+        );
+        return Err(Error::Unsolvable { request: spec.to_string(), cause });
+    }
     fitting.into_iter().map(|(_, file)| file).next().inspect(report).ok_or_else(|| {
-        let versions: std::collections::BTreeSet<Version> =
-            others.into_iter().map(|(version, _)| version).collect();
+        let versions: BTreeSet<Version> = others.into_iter().map(|(version, _)| version).collect();
         let cause = format!(
             "the index has no such {kind} for Linux on x86-64; its newest are: {}",
             list(versions.iter().rev().take(8))
@@ -51,43 +62,6 @@ fn report(IndexedFile { name, yanked, .. }: &IndexedFile) {
     }
 }
 
-/// Lowest first, in pip's order: the most specific platform, then the latest build. A recipe
-/// names no Python, so a wheel for just one comes last.
-fn rank(file: &str) -> Option<impl Ord + use<>> {
-    let fields: Vec<&str> = file.strip_suffix(".whl")?.split('-').collect();
-    let [_, _, build @ .., python, abi, platforms] = &fields[..] else { return None };
-    let fit = |platform: &str| match glibc_of(platform) {
-        Some(minor) if minor <= GLIBC => (0, GLIBC - minor),
-        _ if platform == "linux_x86_64" => (1, 0),
-        Some(minor) => (3, minor),
-        None => (2, 0),
-    };
-    let platforms = platforms.split('.').filter(|platform| runs_here(platform));
-    let build = build
-        .first()
-        .and_then(|tag| tag.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok());
-    Some((
-        *python == "py2",
-        !["none", "abi3"].contains(abi),
-        platforms.map(fit).min(),
-        Reverse(build),
-    ))
-}
-
-/// The minor version of glibc 2 that a `manylinux` tag needs.
-fn glibc_of(platform: &str) -> Option<u32> {
-    match platform.strip_prefix("manylinux")?.strip_suffix("_x86_64")? {
-        "1" => Some(5),
-        "2010" => Some(12),
-        "2014" => Some(17),
-        version => version.strip_prefix("_2_")?.parse().ok(),
-    }
-}
-
-fn runs_here(platform: &str) -> bool {
-    ["any", "linux_x86_64"].contains(&platform) || glibc_of(platform).is_some()
-}
-
 /// The version in a file's name, if the file is of this kind and runs on the platform.
 fn release(file: &str, kind: Kind) -> Option<Version> {
     if kind == Kind::Sdist {
@@ -99,8 +73,7 @@ fn release(file: &str, kind: Kind) -> Option<Version> {
             .parse()
             .ok();
     }
-    let fields: Vec<&str> = file.strip_suffix(".whl")?.split('-').collect();
-    fields.last()?.split('.').any(runs_here).then_some(fields.get(1)?)?.parse().ok()
+    Wheel::of(file).filter(Wheel::runs_here)?.version.parse().ok()
 }
 
 /// The licence that a wheel's or an sdist's metadata names.

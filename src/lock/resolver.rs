@@ -5,9 +5,9 @@ use std::collections::btree_map::{BTreeMap, Entry};
 
 use url::Url;
 
-use super::{Error, conda, debian, python};
+use super::{Error, conda, debian, python, wheel};
 use crate::fetch::{Fetcher, Package, Pin, crates, in_parallel, mirrored};
-use crate::recipe::{CrateSpec, Kind, PythonSpec, Request, Terms};
+use crate::recipe::{CrateSpec, Kind, PythonSpec, Request, SourceUrl, Terms};
 use crate::store::{self, Digest, RelativePath};
 use crate::{progress, text};
 
@@ -47,9 +47,9 @@ impl<'a> Resolver<'a> {
                 }
             },
             Terms::Wheels(specs) => in_parallel(specs.iter().collect(), |spec| {
-                pin_python(fetcher, Kind::Wheel, spec, earlier)
+                pin_python(fetcher, request, spec, earlier)
             })?,
-            Terms::Sdist(spec) => vec![pin_python(fetcher, Kind::Sdist, spec, earlier)?],
+            Terms::Sdist(spec) => vec![pin_python(fetcher, request, spec, earlier)?],
             Terms::Crate(spec) => vec![pin_crate(fetcher, spec)?],
             Terms::Url(address) | Terms::Git(address) => {
                 vec![pin_address(fetcher, request, &address.0)?]
@@ -86,17 +86,18 @@ fn with_license(
 
 fn pin_python(
     fetcher: &Fetcher<'_>,
-    kind: Kind,
+    request: &Request,
     spec: &PythonSpec,
     earlier: &[Pin],
 ) -> Result<Pin, Error> {
     let (name, version) = (spec.name.as_str(), spec.version.as_str());
-    if let Some(pin) =
-        earlier.iter().find(|pin| pin.kind == kind && pin.name == name && pin.version == version)
-    {
+    let kind = request.terms.kind();
+    let mut same =
+        earlier.iter().filter(|pin| pin.kind == kind && pin.name == name && pin.version == version);
+    if let Some(pin) = same.find(|pin| wheel::fits(pin, request)) {
         return Ok(pin.clone());
     }
-    let file = python::choose(&fetcher.http, kind, spec)?;
+    let file = python::choose(&fetcher.http, request, spec)?;
     let pin = fetcher.pin(draft(kind, name, version, &file.name)?, &file.url, file.digest)?;
     with_license(fetcher, pin, python::stated_license)
 }
@@ -120,8 +121,8 @@ fn pin_address(fetcher: &Fetcher<'_>, request: &Request, url: &Url) -> Result<Pi
     let last = url.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("download");
     let (draft, expected) = match (request.terms.kind(), &request.at) {
         (Kind::Git, Some(rev)) => {
-            let name = last.trim_end_matches(".git");
-            (draft(Kind::Git, name, rev, &format!("{name}.tar"))?, None)
+            let name = SourceUrl(url.clone()).repository_name();
+            (draft(Kind::Git, &name, rev, &format!("{name}.tar"))?, None)
         }
         (_, Some(hashes)) => {
             let hashes = Url::parse(hashes).map_err(|error| Error::Unsolvable {

@@ -40,10 +40,19 @@ impl Recipe {
         let mut canonical = Canonical { texts: BTreeMap::new(), embedded: BTreeMap::new() };
         let mut definition =
             Definition { description: None, default_output: None, ..self.chosen_definition() };
-        // Merged, it needs nothing of format 3.
-        definition.schema = definition.schema.min(2);
         definition.output.retain(|name, _| **name == *output);
         definition.source.retain(|name, _| used.contains(name));
+        // Once merged, only these need format 3.
+        let is_new = |kind: &SourceKind| {
+            matches!(
+                kind,
+                SourceKind::Wheels { python: Some(_), .. }
+                    | SourceKind::Url { unpack: Some(_), .. }
+            )
+        };
+        if !definition.source.values().any(|source| is_new(&source.kind)) {
+            definition.schema = definition.schema.min(2);
+        }
         definition.step.retain(|name, _| used.contains(name));
         let mut carry = |file: &Located<String>, place: String| -> Result<String, Error> {
             let place: RelativePath = place.parse().map_err(crate::store::Error::from)?;

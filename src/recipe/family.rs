@@ -1,6 +1,6 @@
 //! A recipe before its options are chosen, and how a choice turns it into one variant.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use toml::de::{DeString, DeTable, DeValue};
 use super::document::{Documents, RawValue, merge};
 use super::model::Definition;
 use super::options::{Choices, Facts, Options, describe};
-use super::values::{InputPath, Located, Name};
+use super::values::{Located, Name};
 use super::{Error, Place, Recipe, Replacement, list};
 use crate::usage::Usage;
 
@@ -25,14 +25,6 @@ pub struct Family {
     pub(super) users: Vec<Place>,
 }
 
-/// A release that has no row, and the files that hold its fields.
-pub struct Unread {
-    pub option: Name,
-    pub value: Name,
-    pub files: BTreeMap<Name, Located<InputPath>>,
-    choices: Choices,
-}
-
 impl Family {
     pub fn open(place: Place) -> Result<Self, Error> {
         let documents = Documents::read(&place)?;
@@ -41,11 +33,18 @@ impl Family {
             declared.map(|table| documents.parse(table)).transpose()?.unwrap_or_default();
         options.list_rows();
         let mut variants = 1;
-        for (name, option) in &options.0 {
+        for (name, option) in &mut options.0 {
             variants *= option.values.len();
             if variants == 0 {
                 return Err(documents.error(&name.span, format!("option `{name}` has no values")));
             }
+            option.put_default_first().map_err(|default| {
+                let error =
+                    documents.error(&default.span, format!("option `{name}` has no such value"));
+                error.with_remedy(
+                    "write one of its values, or \"newest\" if they are version numbers",
+                )
+            })?;
             if variants > MAX_VARIANTS {
                 let message =
                     format!("the options are over the limit of {MAX_VARIANTS} combinations");
@@ -109,56 +108,7 @@ impl Family {
         Ok(variants)
     }
 
-    /// The first release among `settings` whose row must be read before it can be selected.
-    pub fn unread(&self, settings: &[String]) -> Result<Option<Unread>, Error> {
-        let choices = self.choose(settings)?;
-        Ok(choices.iter().find_map(|(name, value)| {
-            let option = &self.options.0[name];
-            let unlisted = option.unlisted.as_ref().filter(|_| !option.values.contains(value))?;
-            let (option, value, files) = (name.clone(), value.clone(), unlisted.read.clone());
-            Some(Unread { option, value, files, choices: choices.clone() })
-        }))
-    }
-
-    /// A recipe of only the sources that hold those files, since the rest may need their fields.
-    pub fn sources_of(
-        &self,
-        unread: &Unread,
-        replacements: &[Replacement],
-    ) -> Result<Recipe, Error> {
-        let facts = self.options.facts(&unread.choices);
-        let mut table = self.documents.merged()?;
-        self.apply_overlays(&mut table, &facts)?;
-        let is_read = |name: &str| unread.files.values().any(|file| file.input.as_str() == name);
-        keep_keys(&mut table, |key| ["schema", "name", "source"].contains(&key));
-        if let Some(DeValue::Table(sources)) = table.get_mut("source").map(Spanned::get_mut) {
-            keep_keys(sources, is_read);
-        }
-        let version = DeValue::String(unread.value.to_string().into());
-        table.insert(Spanned::new(0..0, "version".into()), Spanned::new(0..0, version));
-        let mut definition: Definition = self.documents.parse(self.complete(table, &facts)?)?;
-        if let Some(file) =
-            unread.files.values().find(|file| !definition.source.contains_key(&file.input))
-        {
-            return Err(self
-                .documents
-                .error(&file.span, format!("there is no source `{}`", file.input)));
-        }
-        let mut replacements = replacements.to_vec();
-        replacements.retain(|replacement| is_read(replacement.name.as_str()));
-        replacements.iter().try_for_each(|replacement| replacement.apply(&mut definition))?;
-        Recipe::new(self, definition, unread.choices.clone(), &replacements)
-    }
-
-    /// Lists a release, with the fields that were read for it.
-    pub fn add_row(&mut self, option: &Name, value: Name, fields: Vec<(Name, String)>) {
-        let option = self.options.0.get_mut(option).expect("an unread value has an option");
-        let shared = option.unlisted.iter().flat_map(|unlisted| unlisted.row.clone());
-        option.value.insert(value.clone().into(), shared.chain(fields).collect());
-        option.values.push(value);
-    }
-
-    fn choose(&self, settings: &[String]) -> Result<Choices, Error> {
+    pub(super) fn choose(&self, settings: &[String]) -> Result<Choices, Error> {
         Ok(self.options.defaults().into_iter().chain(self.options.parse(settings)?).collect())
     }
 
@@ -185,7 +135,11 @@ impl Family {
         self.complete(table, &facts)
     }
 
-    fn complete<'a>(&self, table: DeTable<'a>, facts: &Facts) -> Result<RawValue<'a>, Error> {
+    pub(super) fn complete<'a>(
+        &self,
+        table: DeTable<'a>,
+        facts: &Facts,
+    ) -> Result<RawValue<'a>, Error> {
         let mut facts = facts.clone();
         // An option of that name comes first.
         if let Some(mut version) = table.get("version").cloned() {
@@ -199,7 +153,11 @@ impl Family {
     }
 
     /// Merges each `[when."a=x,b=y"]` that holds. The one with more conditions wins.
-    fn apply_overlays(&self, table: &mut DeTable<'_>, facts: &Facts) -> Result<(), Error> {
+    pub(super) fn apply_overlays(
+        &self,
+        table: &mut DeTable<'_>,
+        facts: &Facts,
+    ) -> Result<(), Error> {
         let Some(overlays) = table.remove("when") else { return Ok(()) };
         let mut holding = Vec::new();
         for (condition, overlay) in self.expect_table(overlays)? {
@@ -294,10 +252,6 @@ impl Family {
                 .error(&span, format!("expected a table, found {}", other.type_str()))),
         }
     }
-}
-
-fn keep_keys(table: &mut DeTable<'_>, is_kept: impl Fn(&str) -> bool) {
-    *table = std::mem::take(table).into_iter().filter(|(key, _)| is_kept(key.get_ref())).collect();
 }
 
 /// Replaces each `{{option}}`, or returns the first name that is no option.

@@ -1,5 +1,6 @@
 //! Recipes: TOML files turned into validated types that remember where they were written.
 
+mod address;
 mod canonical;
 mod check;
 mod document;
@@ -9,9 +10,11 @@ mod implied;
 mod model;
 mod nested;
 mod options;
+mod own_output;
 mod parts;
 mod patch;
 mod place;
+mod releases;
 mod replacement;
 mod request;
 mod schema;
@@ -28,23 +31,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use address::{HashedUrl, SourceUrl, parse_hash};
 pub use canonical::Canonical;
 pub use check::{Check, DeviceSetup};
 pub use error::{Error, list};
-pub use family::{Family, Unread};
+pub use family::Family;
 use globset::{Glob, GlobBuilder, GlobMatcher};
 pub use model::{Definition, Output, Step};
 pub use nested::Nested;
 pub use options::Choices;
+pub use own_output::note_output;
 pub use parts::Run;
 pub use patch::Patch;
 pub use place::{Place, RECIPE_FILE, RECIPES_FOLDER, read_text};
+pub use releases::Unread;
 pub use replacement::Replacement;
 pub use request::{Kind, Request, Terms};
 pub use schema::json_schema;
 pub use show::render;
 pub use source::{Source, SourceKind};
-pub use spec::{CondaSpec, CrateSpec, HashedUrl, PythonSpec, parse_hash};
+pub use spec::{CondaSpec, CrateSpec, Python, PythonSpec};
 pub use values::{InputPath, Located, Name, Variables};
 
 use crate::store::Tree;
@@ -223,7 +229,7 @@ impl Recipe {
         }
         let (name, source) =
             self.definition.source.get_key_value(name).expect("a path source is a source");
-        let tree = place.scan().map_err(|error| {
+        let tree = self.scan(place).map_err(|error| {
             self.error(&name.span, format!("source `{name}`: {error}"))
                 .with_remedy(format!("correct `path`, or pass --source {name}=FOLDER"))
         })?;

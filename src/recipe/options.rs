@@ -9,6 +9,9 @@ use super::values::{InputPath, Located, Name};
 use super::{Error, list};
 use crate::closure::Version;
 
+/// Stands for the newest release of an option that admits unlisted ones.
+const LATEST: &str = "latest";
+
 /// The value of every option.
 pub type Choices = BTreeMap<Name, Name>;
 /// What `{{…}}` and `when` can name: each `OPTION`, and each `OPTION.FIELD` of its value's row.
@@ -20,9 +23,12 @@ pub type Row = BTreeMap<Name, String>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RecipeOption {
-    /// The first is the default.
+    /// The first is the default, unless `default` names another.
     #[serde(default)]
     pub values: Vec<Name>,
+    /// One of the values, or "newest" for the one with the highest version number.
+    #[serde(skip_serializing)]
+    pub default: Option<Located<Name>>,
     /// Values that carry data, a row each. They follow `values`, in the order written.
     #[serde(default, skip_serializing)]
     pub value: BTreeMap<Located<Name>, Row>,
@@ -30,6 +36,9 @@ pub struct RecipeOption {
     #[serde(skip_serializing)]
     pub unlisted: Option<Unlisted>,
     pub help: Option<String>,
+    /// What `latest` stands for, once the repository has been asked.
+    #[serde(skip)]
+    pub latest: Option<Name>,
 }
 
 /// Where the row of a release that is not listed comes from.
@@ -53,11 +62,28 @@ impl RecipeOption {
         if let Some(value) = listed(text) {
             return Some(value.clone());
         }
+        if same(LATEST, text) {
+            return self.latest.clone();
+        }
         let minimum = &self.unlisted.as_ref()?.minimum;
         let text = text.trim().to_ascii_lowercase();
         let release = text.strip_prefix('v').unwrap_or(&text);
         let number: Version = release.split(['-', '+']).next()?.parse().ok()?;
         listed(release).cloned().or_else(|| release.parse().ok().filter(|_| number >= *minimum))
+    }
+
+    /// Moves the default to the front. `Err` has one that names no value.
+    pub(super) fn put_default_first(&mut self) -> Result<(), &Located<Name>> {
+        let Some(default) = &self.default else { return Ok(()) };
+        let numbered = (self.values.iter().enumerate()).filter_map(|(index, value)| {
+            Some((value.as_str().trim_start_matches('v').parse::<Version>().ok()?, index))
+        });
+        let newest =
+            numbered.max().filter(|_| default.as_str() == "newest").map(|(_, index)| index);
+        let index =
+            self.values.iter().position(|value| *value == **default).or(newest).ok_or(default)?;
+        self.values[..=index].rotate_right(1);
+        Ok(())
     }
 
     fn row(&self, value: &Name) -> Option<&Row> {
@@ -108,11 +134,23 @@ impl Options {
         Ok(choices)
     }
 
+    /// The first option that `settings` set to `latest`, while that is not known.
+    pub fn awaiting_latest(&self, settings: &[String]) -> Option<Name> {
+        settings.iter().find_map(|setting| {
+            let (name, text) = setting.split_once('=').filter(|(_, text)| same(LATEST, text))?;
+            let (name, option) = self.named(name)?;
+            (option.unlisted.is_some() && option.parse(text).is_none()).then(|| name.clone())
+        })
+    }
+
     /// An error that lists the values that do work.
     pub fn refuse(&self, name: &Name, message: String) -> Error {
         let option = &self.0[name];
         let others = option.unlisted.as_ref().map_or_else(String::new, |unlisted| {
-            format!("; or any other release from {} that has been published", unlisted.minimum)
+            format!(
+                "; or any other release from {} that has been published, or {LATEST}",
+                unlisted.minimum
+            )
         });
         let remedy = format!("write {name}=VALUE with one of: {}{others}", list(&option.values));
         Error::usage(message, remedy)

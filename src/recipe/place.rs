@@ -103,14 +103,18 @@ impl Place {
     }
 
     pub fn read_patch(&self) -> Result<String, Error> {
-        text::decode_patch(&read(self, MAX_TEXT_BYTES)?)
-            .map_err(|_| Error::NotText(self.to_string()))
+        // A mail may name its author in another encoding.
+        let is_spoiled =
+            |line: &str| line.starts_with([' ', '+', '-']) && line.contains('\u{fffd}');
+        match text::decode_patch(&read(self, MAX_TEXT_BYTES)?) {
+            Err(lossy) if lossy.lines().any(is_spoiled) => Err(Error::NotText(self.to_string())),
+            Ok(text) | Err(text) => Ok(text),
+        }
     }
 
-    /// Lists a folder, leaving out git's own files, which differ between checkouts.
     pub fn scan(&self) -> Result<Tree, store::Error> {
         match self {
-            Self::Disk(path) => Tree::scan_where(path, |found| !found.ends_with(".git")),
+            Self::Disk(path) => Tree::scan(path),
             Self::Shipped(folder) => {
                 let mut tree = Tree::default();
                 for inside in shipped::paths().filter_map(|path| path.strip_prefix(folder).ok()) {

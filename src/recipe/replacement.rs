@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use super::address::{SourceUrl, parse_hash};
 use super::model::Definition;
 use super::source::SourceKind;
-use super::spec::parse_hash;
 use super::values::{InvalidValue, Name};
 use super::{Error, list};
 use crate::store::{Digest, RelativePath};
@@ -53,9 +53,17 @@ fn invalid(cause: impl Display) -> InvalidValue {
 }
 
 fn kind_at(location: &str, sha256: Option<Digest>) -> Result<SourceKind, InvalidValue> {
+    // Nothing tells a token from any other query, and this address was not written to be published.
+    if location.contains(':') && location.contains('?') {
+        return Err(invalid(format!("it has a query, and {}", SourceUrl::PUBLISHED)));
+    }
     if let Some(repository) = location.strip_prefix("git+") {
         // An `@` before the path belongs to a user name.
-        let path_start = repository.match_indices('/').nth(2).map_or(0, |(index, _)| index);
+        let path_start = if repository.contains("://") {
+            repository.match_indices('/').nth(2).map_or(0, |(index, _)| index)
+        } else {
+            repository.find(':').unwrap_or(0)
+        };
         let (url, rev) = (repository.rsplit_once('@'))
             .filter(|(url, rev)| url.len() >= path_start && !rev.is_empty())
             .ok_or_else(|| {
@@ -66,7 +74,7 @@ fn kind_at(location: &str, sha256: Option<Digest>) -> Result<SourceKind, Invalid
     if location.contains("://") {
         let url = location.parse()?;
         sha256.ok_or_else(|| invalid("a URL needs its hash: write URL#sha256=HASH"))?;
-        return Ok(SourceKind::Url { url, sha256, sha256_from: None });
+        return Ok(SourceKind::Url { url, sha256, sha256_from: None, unpack: None });
     }
     let folder = fs_err::canonicalize(location).map_err(invalid)?;
     if !folder.is_dir() {
@@ -95,7 +103,11 @@ impl Replacement {
         }
         let rev = if let SourceKind::Git { rev, .. } = &self.kind { Some(rev) } else { None };
         source.version = source.version.take().and(rev.cloned());
+        let kept_whole = (!source.unpacks()).then_some(false);
         (source.kind, source.subdir) = (self.kind.clone(), self.subdir.clone().map(Into::into));
+        if let SourceKind::Url { unpack, .. } = &mut source.kind {
+            *unpack = kept_whole;
+        }
         (source.lock, source.embed) = (None, false);
         source.license_files.clear();
         source.patches.retain(|_| self.keeps_patches);

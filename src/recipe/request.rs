@@ -8,7 +8,8 @@ use std::str::FromStr;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 
-use super::spec::{CondaSpec, CrateSpec, PythonSpec, SourceUrl};
+use super::address::SourceUrl;
+use super::spec::{CondaSpec, CrateSpec, PythonSpec};
 use super::values::{InvalidValue, Name};
 use crate::store::Digest;
 
@@ -17,7 +18,7 @@ use crate::store::Digest;
 pub struct Request {
     #[serde(flatten)]
     pub terms: Terms,
-    /// The git revision, the Debian suite, or the list of hashes that vouches for a URL.
+    /// The git revision, the Debian suite, the wheels' Python, or the list of hashes that vouches for a URL.
     pub at: Option<String>,
     pub depends: bool,
     pub sha256: Option<Digest>,

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::address::SourceUrl;
 use super::patch::Patch;
 use super::request::{Request, Terms};
 use super::source_keys::SourceKeys;
-use super::spec::{CondaSpec, CrateSpec, PythonSpec, SourceUrl};
+use super::spec::{CondaSpec, CrateSpec, Python, PythonSpec};
 use super::values::{Located, Name, Variables, is_default};
 use crate::store::{Digest, RelativePath};
 
@@ -46,6 +47,7 @@ pub enum SourceKind {
     },
     Wheels {
         wheels: BTreeSet<PythonSpec>,
+        python: Option<Python>,
     },
     Debs {
         debs: BTreeSet<Name>,
@@ -64,6 +66,7 @@ pub enum SourceKind {
         url: SourceUrl,
         sha256: Option<Digest>,
         sha256_from: Option<SourceUrl>,
+        unpack: Option<bool>,
     },
     Git {
         git: SourceUrl,
@@ -92,6 +95,10 @@ impl Source {
         if let SourceKind::Recipe { recipe, .. } = &self.kind { Some(recipe) } else { None }
     }
 
+    pub fn unpacks(&self) -> bool {
+        !matches!(self.kind, SourceKind::Url { unpack: Some(false), .. })
+    }
+
     pub fn may_redistribute(&self) -> bool {
         self.redistribute != Some(false)
     }
@@ -116,13 +123,15 @@ impl Source {
         let plain = |terms| Request { terms, at: None, depends: false, sha256: None };
         Some(match self.kind.clone() {
             SourceKind::Conda { conda, .. } => plain(Terms::Conda(conda)),
-            SourceKind::Wheels { wheels } => plain(Terms::Wheels(wheels)),
+            SourceKind::Wheels { wheels, python } => {
+                Request { at: python.map(|it| it.to_string()), ..plain(Terms::Wheels(wheels)) }
+            }
             SourceKind::Debs { debs, suite, depends } => {
                 Request { at: Some(suite.to_string()), depends, ..plain(Terms::Debs(debs)) }
             }
             SourceKind::Sdist { sdist } => plain(Terms::Sdist(sdist)),
             SourceKind::Crate { krate } => plain(Terms::Crate(krate)),
-            SourceKind::Url { url, sha256, sha256_from } => {
+            SourceKind::Url { url, sha256, sha256_from, .. } => {
                 let at = sha256_from.map(|list| list.to_string());
                 Request { at, sha256, ..plain(Terms::Url(url)) }
             }

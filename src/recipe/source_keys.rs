@@ -6,9 +6,10 @@ use std::mem::take;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::address::SourceUrl;
 use super::patch::Patch;
 use super::source::{Source, SourceKind};
-use super::spec::{CondaSpec, CrateSpec, PythonSpec, SourceUrl};
+use super::spec::{CondaSpec, CrateSpec, Python, PythonSpec};
 use super::values::{Located, Name, Variables};
 use crate::store::{Digest, RelativePath};
 
@@ -24,6 +25,8 @@ pub struct SourceKeys {
     extends: Option<Located<Name>>,
     /// Python wheels as `NAME==VERSION`, without their dependencies.
     wheels: Option<BTreeSet<PythonSpec>>,
+    /// The Python that `wheels` are chosen for, as in "3.12"; by default the one that `conda` names.
+    python: Option<Python>,
     /// Debian packages from `suite`.
     debs: Option<BTreeSet<Name>>,
     suite: Option<Name>,
@@ -36,7 +39,9 @@ pub struct SourceKeys {
     krate: Option<CrateSpec>,
     /// An archive to unpack, or any other file.
     url: Option<SourceUrl>,
-    /// A repository, at `rev`.
+    /// With `false`, the file at `url` is taken as it is.
+    unpack: Option<bool>,
+    /// A repository, at `rev`, with its submodules.
     git: Option<SourceUrl>,
     /// A commit, tag or branch.
     rev: Option<String>,
@@ -83,15 +88,32 @@ const ONE_KIND: &str = "a source must have exactly one kind: \
 impl SourceKeys {
     /// Takes the first kind that is written, with the keys that go with it.
     fn take_kind(&mut self) -> Result<Option<SourceKind>, &'static str> {
+        if [&self.url, &self.git, &self.sha256_from]
+            .into_iter()
+            .flatten()
+            .any(SourceUrl::has_secret_query)
+        {
+            return Err(SourceUrl::PUBLISHED);
+        }
         Ok(Some(if self.conda.is_some() || self.extends.is_some() {
             let conda = self.conda.take().unwrap_or_default();
             SourceKind::Conda { conda, extends: self.extends.take() }
+        } else if let Some(wheels) = self.wheels.take() {
+            SourceKind::Wheels { wheels, python: self.python.take() }
         } else if let Some(debs) = self.debs.take() {
             let suite = self.suite.take().ok_or("`debs` needs a `suite`")?;
             SourceKind::Debs { debs, suite, depends: take(&mut self.depends) }
         } else if let Some(url) = self.url.take() {
+            if !["https", "http", "file"].contains(&url.0.scheme()) {
+                return Err("`url` starts with https://, http:// or file://");
+            }
             let sha256_from = self.sha256_from.take_if(|_| self.sha256.is_none());
-            SourceKind::Url { url, sha256: self.sha256.take(), sha256_from }
+            SourceKind::Url {
+                url,
+                sha256: self.sha256.take(),
+                sha256_from,
+                unpack: self.unpack.take(),
+            }
         } else if let Some(git) = self.git.take() {
             SourceKind::Git { git, rev: self.rev.take().ok_or("`git` needs a `rev`")? }
         } else if let Some(path) = self.path.take() {
@@ -99,8 +121,7 @@ impl SourceKeys {
         } else if let Some(recipe) = self.recipe.take() {
             SourceKind::Recipe { recipe, output: self.output.take(), with: take(&mut self.with) }
         } else {
-            return Ok((self.wheels.take().map(|wheels| SourceKind::Wheels { wheels }))
-                .or_else(|| self.sdist.take().map(|sdist| SourceKind::Sdist { sdist }))
+            return Ok((self.sdist.take().map(|sdist| SourceKind::Sdist { sdist }))
                 .or_else(|| self.krate.take().map(|krate| SourceKind::Crate { krate })));
         }))
     }
@@ -123,6 +144,8 @@ impl TryFrom<SourceKeys> for Source {
                 keys.output.is_some() || !keys.with.is_empty(),
                 "`output` and `with` go with `recipe` only",
             ),
+            (keys.python.is_some(), "`python` goes with `wheels` only"),
+            (keys.unpack.is_some(), "`unpack` goes with `url` only"),
             (keys.rev.is_some(), "`rev` goes with `git` only"),
             (keys.suite.is_some() || keys.depends, "`suite` and `depends` go with `debs` only"),
             (keys.sha256.is_some(), "`sha256` goes with `url` or `path` only"),

@@ -1,15 +1,13 @@
-//! How a package or an address is written.
+//! How a package is written.
 
 use std::fmt;
 use std::str::FromStr;
 
 use rattler_conda_types::{MatchSpec, PackageName, ParseStrictness};
-use url::Url;
 
 use super::values::{InvalidValue, Name, written_as_text};
-use crate::store::Digest;
 
-written_as_text!(CondaSpec, PythonSpec, CrateSpec, SourceUrl);
+written_as_text!(CondaSpec, PythonSpec, CrateSpec, Python);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CondaSpec(String);
@@ -101,61 +99,30 @@ impl fmt::Display for CrateSpec {
     }
 }
 
-/// A URL with no secret in it, because it is written to the lockfile and the artifact.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceUrl(pub Url);
+/// A Python release, as in `3.12`, or `3.13t` for a free-threaded one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Python {
+    pub major: u32,
+    pub minor: u32,
+    pub is_free_threaded: bool,
+}
 
-impl FromStr for SourceUrl {
+impl FromStr for Python {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = parse_url(text)?;
-        if !["https", "http", "file", "ssh", "git"].contains(&url.scheme()) {
-            return Err(InvalidValue(format!(
-                "`{}:` is not a scheme that a source can have",
-                url.scheme()
-            )));
+        let release = text.trim().trim_end_matches('t');
+        match release.split('.').map(str::parse).collect::<Vec<_>>()[..] {
+            [Ok(major), Ok(minor), ..] => {
+                Ok(Self { major, minor, is_free_threaded: release != text.trim() })
+            }
+            _ => Err(InvalidValue(format!("`{text}` is not a Python release, such as 3.12"))),
         }
-        if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) {
-            return Err(InvalidValue(
-                "a source's URL is published with the artifact, so it may hold no credentials"
-                    .to_owned(),
-            ));
-        }
-        Ok(Self(url))
     }
 }
 
-impl fmt::Display for SourceUrl {
+impl fmt::Display for Python {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        write!(f, "{}.{}{}", self.major, self.minor, if self.is_free_threaded { "t" } else { "" })
     }
-}
-
-/// `URL`, or `URL#sha256=HASH`. No error repeats it, since it may hold a password.
-#[derive(Clone, Debug)]
-pub struct HashedUrl {
-    pub url: Url,
-    pub sha256: Option<Digest>,
-}
-
-impl FromStr for HashedUrl {
-    type Err = InvalidValue;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut url = parse_url(text)?;
-        let sha256 = url.fragment().map(parse_hash).transpose()?;
-        url.set_fragment(None);
-        Ok(Self { url, sha256 })
-    }
-}
-
-/// What follows the `#`.
-pub fn parse_hash(fragment: &str) -> Result<Digest, InvalidValue> {
-    let hash = fragment.strip_prefix("sha256=").and_then(|hash| hash.parse().ok());
-    hash.ok_or_else(|| InvalidValue("what follows `#` is no SHA-256: write #sha256=HASH".into()))
-}
-
-fn parse_url(text: &str) -> Result<Url, InvalidValue> {
-    Url::parse(text.trim()).map_err(|error| InvalidValue(format!("this is not a URL: {error}")))
 }

@@ -1,5 +1,8 @@
 //! The limits on a tree, counted as its entries arrive so that a huge one is refused early.
 
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+
 use super::limits::{MAX_BYTES, MAX_ENTRIES, MAX_NAME_BYTES};
 use super::{Error, RelativePath};
 
@@ -8,22 +11,27 @@ pub struct Budget {
     entries: usize,
     bytes: u64,
     name_bytes: usize,
-    /// Its folders have been counted.
-    previous: String,
+    /// The hash of each path that was counted, and whether it was only implied so far.
+    counted: HashMap<u64, bool>,
 }
 
 impl Budget {
-    /// Counts an entry, and the folders that it implies.
+    /// Counts an entry, and the folders that it implies, in whatever order they come.
     pub fn add_entry(&mut self, path: &RelativePath) -> Result<(), Error> {
-        let name = format!("{path}/");
-        let shared = name.bytes().zip(self.previous.bytes()).take_while(|(a, b)| a == b).count();
-        let new =
-            name.match_indices('/').filter(|(end, _)| *end >= shared || end + 1 == name.len());
-        for (length, _) in new {
+        let path = path.as_str();
+        if self.counted.insert(self.counted.hasher().hash_one(path), false) != Some(true) {
             self.entries += 1;
-            self.add_text(length)?;
+            self.add_text(path.len())?;
         }
-        self.previous = name;
+        for (end, _) in path.rmatch_indices('/') {
+            let folder = self.counted.hasher().hash_one(&path[..end]);
+            if self.counted.contains_key(&folder) {
+                break;
+            }
+            self.counted.insert(folder, true);
+            self.entries += 1;
+            self.add_text(end)?;
+        }
         if self.entries > MAX_ENTRIES { Err(Error::TooManyEntries) } else { Ok(()) }
     }
 
@@ -45,7 +53,11 @@ mod tests {
 
     #[test]
     fn a_folder_counts_once_whether_it_is_listed_or_implied() {
-        for paths in [&["a", "a/b", "a/b/c", "a/d", "ab"][..], &["a/b/c", "a/d", "ab"]] {
+        for paths in [
+            &["a", "a/b", "a/b/c", "a/d", "ab"][..],
+            &["a/b/c", "a/d", "ab"],
+            &["a/b/c", "ab", "a/d", "a/b", "a"],
+        ] {
             let mut budget = Budget::default();
             for path in paths {
                 budget.add_entry(&path.parse().unwrap()).unwrap();

@@ -161,7 +161,9 @@ fn describe<'a>(
     let path = RelativePath::from_path(&entry.path()?)?;
     let link = entry.link_name()?.unwrap_or_default().into_owned();
     let member = match entry.header().entry_type() {
-        EntryType::Directory => Member::Directory,
+        // GNU tar's incremental archives have a type of their own, and the oldest only a slash.
+        kind if matches!(kind.as_byte(), b'5' | b'D') => Member::Directory,
+        EntryType::Regular if entry.path_bytes().ends_with(b"/") => Member::Directory,
         EntryType::Symlink => Member::Link { target: link_text(&link)? },
         EntryType::Link => Member::HardLink { existing: RelativePath::from_path(&link)? },
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Member::File {

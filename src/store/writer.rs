@@ -146,10 +146,18 @@ impl TreeWriter {
         path: &RelativePath,
         existing: &RelativePath,
     ) -> Result<(), Error> {
-        let Some((source, entry)) = self.folder.file(existing) else {
-            return Err(Error::BadHardLink { path: path.clone(), target: existing.clone() });
+        // `existing` itself may be a link, which is then what gets the name.
+        let real = |path: &RelativePath| {
+            Some(self.folder.tree.resolve(&path.parent())?.join(&path.base()))
         };
-        self.add_stored(path, &source, &entry.clone())
+        let found =
+            real(existing).and_then(|real| Some((self.folder.tree.get(&real)?.clone(), real)));
+        match found.filter(|(entry, _)| *entry != Entry::Directory) {
+            // GNU tar writes that for a file which it is given twice.
+            Some((_, source)) if real(path).as_ref() == Some(&source) => Ok(()),
+            Some((entry, source)) => self.add_stored(path, &self.folder.root.join(source), &entry),
+            None => Err(Error::BadHardLink { path: path.clone(), target: existing.clone() }),
+        }
     }
 
     pub fn remove_file(&mut self, path: &RelativePath) -> Result<(), Error> {

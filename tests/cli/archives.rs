@@ -48,7 +48,7 @@ fn an_archive_cannot_write_outside_its_tree() {
         (&[(Symlink, "a", "."), (Symlink, "b", "a/.."), (Regular, "b/new", "")], "leaves its tree"),
         (&[(Symlink, "loop", "loop"), (Regular, "loop/new", "")], "loops"),
         (&[(Link, "copy", victim)], "victim"),
-        (&[(Symlink, "door", victim), (Link, "copy", "door")], "hard link"),
+        (&[(Symlink, "door", outside), (Link, "copy", "door/victim")], "hard link"),
         (&[(Fifo, "pipe", "")], "device, socket or pipe"),
     ] {
         workspace.write("bad.tar", tar_of(members));
@@ -158,5 +158,59 @@ fn a_patch_applies_exactly_or_is_an_error() {
     {
         workspace.write("fix.patch", patch.replace(old, new));
         fetch_file(&workspace, "top.tar", keys).exits(1).says("fix.patch does not apply");
+    }
+}
+
+#[test]
+fn what_gnu_tar_and_bsdtar_write_unpacks_as_gnu_tar_does() {
+    let workspace = Workspace::new();
+    workspace.write("top/folder/file", "text");
+    workspace.write_program("top/run", "#!/bin/sh");
+    workspace.shell("cd top; mkdir empty; ln run again; ln -s run link; ln -P link second-link");
+    for (file, command) in [
+        ("a.tar.lzma", "tar --lzma -c top"),
+        ("a.tar.lz", "tar --lzip -c top"),
+        (
+            "members.tar.lz",
+            "tar -c top >whole; head -c 999 whole | lzip; tail -c +1000 whole | lzip",
+        ),
+        ("padded.tgz", "bsdtar -czf - top | cat"),
+        ("padded.tbz", "bsdtar -cjf - top | cat"),
+        ("parallel", "tar -c top | pzstd -q"),
+        ("a.tar.zstd", "tar --zstd -c top"),
+        ("download.php", "tar -cz top"),
+        ("oldest", "tar --format=v7 -c top"),
+        ("oldest-bsd.tar", "bsdtar --format=v7 -cf - top"),
+        ("incremental.tar", "tar --incremental -c top"),
+        ("twice.tar", "tar -c top top/run top/run"),
+        ("pax.tar", "bsdtar --format=pax -cf - ./top"),
+    ] {
+        workspace.shell(&format!("({command}) >{file}"));
+        let tree = tree_of(fetch_file(&workspace, file, "").never_says("warning"));
+        workspace.shell(&format!(
+            "diff -r --no-dereference top '{tree}'; test -x '{tree}/again' # {file}"
+        ));
+    }
+}
+
+#[test]
+fn an_archive_that_cannot_be_unpacked_is_an_error_unless_it_is_wanted_whole() {
+    let workspace = Workspace::new();
+    workspace.write("top/file", "text");
+    for file in ["a.tar.Z", "a.taz", "a.tar.lz4", "a.7z", "a.cpio", "a.cpio.gz", "a.xar"] {
+        let format = if file == "a.xar" {
+            "--format=xar"
+        } else if file == "a.taz" {
+            "-Z"
+        } else {
+            "-a"
+        };
+        workspace.shell(&format!("bsdtar {format} -cf {file} top"));
+        fetch_file(&workspace, file, "").exits(1).says("cannot unpack").says("unpack = false");
+    }
+    workspace.shell("tar -czf a.tar.gz top; python3 -m zipfile -c a.jar top");
+    for file in ["a.7z", "a.tar.gz", "a.jar"] {
+        let tree = tree_of(fetch_file(&workspace, file, "unpack = false").never_says("warning"));
+        workspace.shell(&format!("cmp {file} '{tree}/{file}'"));
     }
 }

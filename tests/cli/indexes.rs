@@ -7,7 +7,11 @@ use crate::harness::{Run, Runs, Workspace, checkout, sha256};
 
 /// Pins from a stand-in index that wants a login. Each of `tags` may have attributes after it.
 fn pin_wheel(tags: &[&str]) -> (String, Run) {
-    let workspace = Workspace::new();
+    pin_wheel_in(&Workspace::new(), tags, "")
+}
+
+/// `more` follows `wheels` in the recipe. The first is empty if nothing was pinned.
+fn pin_wheel_in(workspace: &Workspace, tags: &[&str], more: &str) -> (String, Run) {
     workspace.shell("touch module.py; python3 -m zipfile -c wheel module.py");
     let wheel = fs_err::read(workspace.path("wheel")).unwrap();
     let links: Vec<String> = (tags.iter().map(|tag| tag.split_once(' ').unwrap_or((tag, ""))))
@@ -20,10 +24,13 @@ fn pin_wheel(tags: &[&str]) -> (String, Run) {
         "/file" => Answer::File(wheel.clone()),
         _ => Answer::File(links.concat().into()),
     });
-    workspace.copying_recipe("wheels = ['thing==1.0']");
+    workspace.copying_recipe(&format!("wheels = ['thing==1.0']\n{more}"));
     let netrc = workspace.write("netrc", "machine 127.0.0.1 login me password s3cret");
     let mut lock = workspace.command(["lock"]);
-    let run = lock.env("BUNDLE_PYTHON_INDEX", index.address).env("NETRC", netrc).run().succeeds();
+    let run = lock.env("BUNDLE_PYTHON_INDEX", index.address).env("NETRC", netrc).run();
+    if run.code != Some(0) {
+        return (String::new(), run);
+    }
     let lockfile = workspace.read("lockfile.toml");
     (lockfile.split("thing-1.0-").nth(1).unwrap().split(".whl").next().unwrap().to_owned(), run)
 }
@@ -136,4 +143,50 @@ fn a_kept_index_is_downloaded_again_only_if_it_has_changed_or_is_damaged() {
         assert!(downloads());
         assert!(workspace.read("lockfile.toml").contains("thing-1-0"));
     }
+}
+
+const BY_PYTHON: [&str; 5] = [
+    "cp310-cp310-manylinux_2_17_x86_64",
+    "cp312-cp312-manylinux_2_17_x86_64",
+    "cp313-cp313-manylinux_2_17_x86_64",
+    "cp313-cp313t-manylinux_2_17_x86_64",
+    "pp310-pypy310_pp73-manylinux_2_17_x86_64",
+];
+
+#[test]
+fn a_wheel_is_for_the_python_that_is_named_and_never_for_an_arbitrary_one() {
+    let pin = |tags: &[&str], more: &str| pin_wheel_in(&Workspace::new(), tags, more);
+    pin(&BY_PYTHON, "").1.exits(1).says("cp310-cp310, cp312-cp312").says("python = \"3.12\"");
+    pin(&BY_PYTHON, "python = '3.11'").1.exits(1).says("no wheel for Python 3.11");
+    for (python, tag) in ["3.10", "3.12.4", "3.13", "3.13t"].into_iter().zip(BY_PYTHON) {
+        assert_eq!(pin(&BY_PYTHON, &format!("python = '{python}'")).0, tag);
+    }
+    let stable = ["cp312-abi3-manylinux1_x86_64", "cp38-abi3-manylinux1_x86_64", "py3-none-any"];
+    for (more, best) in
+        [("python = '3.13'", 0), ("python = '3.11'", 1), ("", 1), ("python = '3.7'", 2)]
+    {
+        assert_eq!(pin(&stable, more).0, stable[best], "{more}");
+    }
+}
+
+#[test]
+fn a_wheel_follows_the_python_that_conda_pins() {
+    let workspace = Workspace::new();
+    let pin_python = |version: &str, kept: &str| {
+        let file = format!("linux-64/python-{version}-0_cpython.conda");
+        let digest = format!("sha256:{}", "0".repeat(64));
+        workspace.write("lockfile.toml", format!(
+            "version = 1\nplatform = 'linux-64'\n[[input]]\nkind = 'conda'\nrequest = ['python']\n\
+             pins = [{{ kind = 'conda', name = 'python', version = '{version}', file = '{file}', size = 1, digest = '{digest}' }}]\n{kept}"
+        ));
+    };
+    let more =
+        "[source.python]\nconda = ['python']\n[output.copy.provided]\nx = 'python:bin/python'";
+    pin_python("3.12.4", "");
+    assert_eq!(pin_wheel_in(&workspace, &BY_PYTHON, more).0, BY_PYTHON[1]);
+    let lockfile = workspace.read("lockfile.toml");
+    pin_python("3.13.1", &lockfile[lockfile.rfind("[[input]]").unwrap()..]);
+    workspace.bundle(["key", "."]).exits(1).says("not for the recipe's Python, 3.13");
+    assert_eq!(pin_wheel_in(&workspace, &BY_PYTHON, more).0, BY_PYTHON[2]);
+    workspace.bundle(["key", "."]).succeeds();
 }

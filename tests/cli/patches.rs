@@ -26,7 +26,7 @@ const TOOLS: [&[&str]; 9] = [
     &["cd ..; diff -Nur old middle", "git diff HEAD~"],
 ];
 /// All that may be refused where GNU patch gives a result.
-const CAUSES: [&str; 2] = ["UTF-8", "binary"];
+const CAUSES: [&str; 3] = ["UTF-8", "binary", "may be there already"];
 
 #[derive(Clone, PartialEq)]
 enum Node {
@@ -195,7 +195,7 @@ fn what_git_and_diff_write_gives_the_result_of_gnu_patch() {
 }
 
 #[test]
-fn what_is_ambiguous_or_would_be_passed_over_is_refused_with_its_cause() {
+fn what_is_ambiguous_or_would_be_skipped_is_refused_with_its_cause() {
     let workspace = Workspace::new();
     workspace.write("target/config", "one\n");
     workspace.write("target/src/config", "one\n");
@@ -225,5 +225,88 @@ fn a_plain_patch_fits_a_windows_checkout_and_a_file_that_is_not_utf_8() {
     {
         workspace.write("target/file", before);
         assert_eq!(fs_err::read(tree_of(apply(&workspace)) + "/file").unwrap(), after);
+    }
+}
+
+#[test]
+fn a_patch_that_is_there_already_is_never_applied_again() {
+    let workspace = Workspace::new();
+    // The file before and after, the context, what the source has gained since, and the verdict.
+    for (before, after, context, later, verdict) in [
+        ("1 2 3 4", "1 2 3 4 5", 3, "", "has it already"),
+        ("1 2 3 4", "0 1 2 3 4", 3, "", "has it already"),
+        ("1 2 3 4", "1 2 3 4 5", 3, "6\n", "has it already"),
+        ("1", "1 2", 3, "", "has it already"),
+        ("1 2 3 4", "1 2 new 3 4", 0, "", "may be there already"),
+        ("a old b - a old b", "a new b - a old b", 1, "", "may be there already"),
+    ] {
+        let [before, after] = [before, after].map(|words| words.replace(' ', "\n") + "\n");
+        workspace.write("a/file", &before);
+        workspace.write("b/file", &after);
+        workspace.shell(&format!("diff -U{context} a/file b/file >fix.patch || true"));
+        workspace.write("target/file", before + later);
+        assert_eq!(workspace.read(tree_of(apply(&workspace)) + "/file"), after.clone() + later);
+        workspace.write("target/file", after.clone() + later);
+        let again = apply(&workspace).says(verdict);
+        if verdict == "has it already" {
+            assert_eq!(workspace.read(tree_of(again) + "/file"), after + later);
+        } else {
+            again.exits(1);
+        }
+    }
+}
+
+#[test]
+fn a_patch_as_editors_and_mailers_leave_it_gives_the_result_of_gnu_patch() {
+    let workspace = Workspace::new();
+    workspace.shell(
+        r"mkdir a b; printf 'one  \n\ttwo\n\nold\nthree\n\n\nend\n' >a/file; sed s/old/new/ a/file >b/file
+        echo added >b/added; diff -Nur a b >clean || true; cp -r a target",
+    );
+    for spoil in [
+        r"sed 's/[ \t]*$//'",
+        r"sed 's/^ \t/\t/'",
+        r"sed 's/^ $//' | head -n -2",
+        r"sed '/^\(---\|+++\) /s/\t/    /'",
+        "sed 's/^/    /'",
+        r"sed 's/$/\r/'",
+        r"cat <(printf 'From: J\xf6rg\n\n') - <(printf -- '-- \n2.39\n')",
+    ] {
+        workspace.shell(&format!(
+            "cat clean | {spoil} >fix.patch; rm -rf gnu; cp -r a gnu
+            patch -p1 --no-backup-if-mismatch -d gnu <fix.patch; diff -r b gnu"
+        ));
+        assert_eq!(
+            listing(tree_of(apply(&workspace)).as_ref()),
+            listing(&workspace.path("b")),
+            "{spoil}"
+        );
+    }
+    workspace.write("fix.patch", "--- /dev/null\n+++ b/added\n@@ -0,0 +1 @@\n+no end");
+    assert_eq!(workspace.read(tree_of(apply(&workspace)) + "/added"), "no end\n");
+    let mail = "Content-Transfer-Encoding: quoted-printable\n\n--- /dev/null\n+++ b/added\n@@ -0,0 +1 @@\n+a =3D 1\n";
+    workspace.write("fix.patch", mail);
+    apply(&workspace).exits(1).says("git mailinfo");
+}
+
+#[test]
+fn an_artifact_records_the_optional_patches_that_were_left_out() {
+    let workspace = Workspace::new();
+    workspace.write("inner/target/file", "one\n");
+    for (name, line) in [("fits", "one"), ("misfit", "other")] {
+        workspace.write(
+            &format!("inner/{name}.patch"),
+            format!("--- a/file\n+++ b/file\n@@ -1 +1 @@\n-{line}\n+{name}\n"),
+        );
+    }
+    workspace.copying_recipe(
+        "path = 'target'\npatches = [{ file = 'fits.patch', optional = 'a' }, { file = 'misfit.patch', optional = 'it only speeds' }]",
+    );
+    workspace.shell("mv recipe.toml inner; $BUNDLE fetch inner");
+    workspace.copying_recipe("recipe = 'inner'");
+    for recipe in ["inner", "."] {
+        let artifact = workspace.build(&[recipe]);
+        let shown = workspace.command(["inspect"]).arg(&artifact).run().succeeds();
+        shown.says("left out\n  misfit.patch, of input: it only speeds\n\n");
     }
 }

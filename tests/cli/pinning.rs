@@ -101,7 +101,7 @@ fn a_login_and_a_token_stay_with_their_server() {
         "netrc",
         "machine 127.0.0.1 login me password s3cret\ndefault login any password all\n",
     );
-    lock(&workspace, &format!("url = '{}/t/s3cret/file?token=s3cret'", server.address)).succeeds();
+    lock(&workspace, &format!("url = '{}/t/s3cret/file?id=s3cret'", server.address)).succeeds();
     workspace.copying_recipe("url = 'https://forge.invalid/file'");
     let mirror = format!("https://forge.invalid={}", server.address.replace("//", "//me:s3cret@"));
     workspace.command(["lock"]).env("BUNDLE_URL_MIRRORS", mirror).run().succeeds();
@@ -140,7 +140,9 @@ fn a_git_lfs_pointer_does_not_pass_for_its_file() {
     workspace.shell("cd repository; git init -qb main; git add .; git -c user.name=a -c user.email=a@example.org commit -qm a");
     let source = format!("git = 'file://{}'\nrev = 'main'", workspace.path("repository").display());
     lock(&workspace, &source).succeeds();
-    workspace.bundle(["build", "."]).succeeds().says("1 Git LFS pointer").says("`weights`");
+    workspace.bundle(["build", "."]).exits(1).says("1 Git LFS pointer").says("`weights`");
     workspace.copying_recipe(&format!("{source}\nexclude = ['weights']"));
     workspace.bundle(["build", "."]).succeeds().never_says("LFS");
+    workspace.copying_recipe("path = 'repository'");
+    workspace.bundle(["build", "."]).exits(1).says("git lfs pull");
 }

@@ -92,6 +92,7 @@ fn credit_recipe(
         let owner = records.get(inside).and_then(|record| record.package.clone());
         staged.owners.insert(path.clone(), owner.unwrap_or_else(|| identity.name.clone()));
     }
+    staged.identity.skipped_patches.extend(identity.skipped_patches);
     staged.packages.extend(packages);
     staged.packages.push(artifact::Package {
         name: identity.name,
@@ -139,7 +140,13 @@ fn credit_source(
             .filter_map(|(path, _)| path.strip_prefix(&package.top))
         {
             let named = patterns.iter().any(|(_, glob)| glob.is_match(&text));
-            if !(named || patterns.is_empty() && is_license_text(&text, record.kind, &subdir)) {
+            // A submodule's root is its own folder.
+            let root = package.pin.filter(|pin| pin.kind == Kind::Git).map(|pin| pin.file.parent());
+            let used = root.filter(|root| subdir.strip_prefix(root).is_none());
+            if !(named
+                || patterns.is_empty()
+                    && is_license_text(&text, record.kind, used.as_ref().unwrap_or(&subdir)))
+            {
                 continue;
             }
             unmatched.retain(|(_, glob)| !glob.is_match(&text));

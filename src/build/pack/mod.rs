@@ -40,7 +40,10 @@ pub fn pack(
     let edited =
         closure::collect(&mut layout, &rules, &|name| inputs.search(name), scratch.path())?;
 
-    let identity = target.identity();
+    let mut identity = target.identity();
+    for source in target.pinned.sources(&target.needed)? {
+        identity.skipped_patches.extend(stored.skipped_patches(&source)?);
+    }
     let audit = audit_of(inputs, &rules);
     let mut staged = Staged {
         identity,

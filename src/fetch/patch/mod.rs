@@ -7,6 +7,7 @@ mod sections;
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
 pub use edits::Edits;
 use edits::{File, Mode};
+use hunks::Misfit;
 use sections::Section;
 
 use crate::store::{self, Entry, Folder, InvalidPath, RelativePath};
@@ -15,6 +16,9 @@ use crate::store::{self, Entry, Folder, InvalidPath, RelativePath};
 pub enum PatchError {
     #[error("{0}")]
     Refused(String),
+    /// Undoing it would show nothing.
+    #[error("{0}")]
+    Ambiguous(String),
     #[error(transparent)]
     Path(#[from] InvalidPath),
     #[error(transparent)]
@@ -102,8 +106,15 @@ impl Patcher<'_> {
         {
             return refuse(format!("`{name}` is a link in only one of the source and the patch"));
         }
-        let content = hunks::apply(&original.content, diff.hunks())
-            .or_else(|cause| refuse(format!("`{name}`: {cause}")))?;
+        let content = match hunks::apply(&original.content, diff.hunks(), self.direction) {
+            Ok(content) => content,
+            Err(Misfit::Refused(cause)) => return refuse(format!("`{name}`: {cause}")),
+            Err(Misfit::Ambiguous(cause)) => {
+                return Err(PatchError::Ambiguous(format!(
+                    "`{name}`: {cause}; give it more context, or a `mended-if`"
+                )));
+            }
+        };
         let mode = match mode {
             None => original.mode,
             Some(FileMode::Regular) => Mode::Plain,

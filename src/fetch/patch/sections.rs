@@ -36,6 +36,13 @@ pub struct Section {
 }
 
 pub fn split(patch: &str) -> Result<Vec<Section>, PatchError> {
+    let is_encoded =
+        patch.to_ascii_lowercase().contains("content-transfer-encoding: quoted-printable\n");
+    if is_encoded && ["=3D", "=20\n", "=09", "=\n"].iter().any(|escape| patch.contains(escape)) {
+        let cause = "it is a mail in quoted-printable, which `git mailinfo` decodes";
+        return Err(PatchError::Refused(cause.to_owned()));
+    }
+    let patch = unindented(patch);
     let lines: Vec<&str> = patch.split_inclusive('\n').collect();
     let starts = |at: usize, start: &str| lines.get(at).is_some_and(|line| line.starts_with(start));
     let has_names = |at| starts(at, "--- ") && starts(at + 1, "+++ ");
@@ -64,18 +71,48 @@ pub fn split(patch: &str) -> Result<Vec<Section>, PatchError> {
         }
         let is_link = lines[first..at].iter().skip(1).any(|line| line.ends_with(" 120000\n"));
         let mut dated_absent = [false; 2];
+        let mut text = lines[first..at].concat();
         if has_names(at) {
-            dated_absent = [lines[at], lines[at + 1]].map(has_first_date);
+            let names = [lines[at], lines[at + 1]].map(with_tab);
+            dated_absent = [&names[0], &names[1]].map(|names| has_first_date(names));
+            text.extend(names);
             at += 2;
-            while let Some(length) = hunk_length(&lines[at..]) {
+            while let Some(length) = copy_hunk(&lines[at..], &mut text) {
                 at += length;
             }
         }
-        let text = lines[first..at].concat();
         sections.push(Section { text, is_git, follows_prose, dated_absent, is_link });
         follows_prose = false;
     }
     Ok(sections)
+}
+
+/// With an end to its last line. If all its diffs are indented, as in a mail, that goes.
+fn unindented(patch: &str) -> String {
+    let indent_of = |line: &'_ str| {
+        let rest = line.trim_start_matches([' ', '\t']);
+        (rest.starts_with("+++ ") || rest.starts_with("diff --git "))
+            .then(|| line.len() - rest.len())
+    };
+    let headers = patch.lines().filter_map(|line| Some(&line[..indent_of(line)?]));
+    let indent = headers.min_by_key(|indent| indent.len()).unwrap_or_default();
+    let lines = patch.split_terminator('\n').map(|line| line.strip_prefix(indent).unwrap_or(line));
+    lines.flat_map(|line| [line, "\n"]).collect()
+}
+
+/// Puts back the tab between a file's name and its date, where it became spaces.
+fn with_tab(names: &str) -> String {
+    let is_date = |text: &str| {
+        matches!(
+            text.as_bytes(),
+            [b'1' | b'2', _, _, _, b'-', _, _, b'-', _, _, b' ', _, _, b':', ..]
+        )
+    };
+    let date = names.match_indices(' ').map(|(at, _)| at + 1).find(|at| is_date(&names[*at..]));
+    match date.filter(|_| !names.contains('\t')) {
+        Some(at) => format!("{}\t{}", names[..at].trim_end(), &names[at..]),
+        None => names.to_owned(),
+    }
 }
 
 /// The start of 1970, in any time zone.
@@ -85,25 +122,34 @@ fn has_first_date(names: &str) -> bool {
         .is_some_and(|(_, date)| date.starts_with("1970-01-01") || date.starts_with("1969-12-31"))
 }
 
-/// By its counts, since a changed line may look like a header. A malformed one ends early, for
-/// the library to refuse.
-fn hunk_length(lines: &[&str]) -> Option<usize> {
+/// Returns its length, by its counts, since a changed line may look like a header. A malformed one
+/// ends early, for the library to refuse. As GNU patch does, it puts back what editors cut: the
+/// space before an empty line or a tab, and up to three empty lines at the end.
+fn copy_hunk(lines: &[&str], text: &mut String) -> Option<usize> {
     let (old, new) = lines.first()?.strip_prefix("@@ -")?.split_once(" @@")?.0.split_once(" +")?;
     let count = |range: &str| {
         range.split_once(',').map_or(Some(1), |(_, count)| count.parse::<usize>().ok())
     };
     let (mut old, mut new) = (count(old)?, count(new)?);
-    let body = lines[1..].iter().take_while(|line| {
-        let (in_old, in_new) = match line.as_bytes()[0] {
-            b' ' | b'\n' => (1, 1),
-            b'-' => (1, 0),
-            b'+' => (0, 1),
-            b'\\' => (0, 0),
-            _ => return false,
+    text.push_str(lines[0]);
+    let mut length = 1;
+    for line in &lines[1..] {
+        let (in_old, in_new, cut) = match line.as_bytes()[0] {
+            b' ' => (1, 1, ""),
+            b'\n' | b'\r' | b'\t' => (1, 1, " "),
+            b'-' => (1, 0, ""),
+            b'+' => (0, 1, ""),
+            b'\\' => (0, 0, ""),
+            _ => break,
         };
-        let fits = in_old <= old && in_new <= new;
-        (old, new) = (old.saturating_sub(in_old), new.saturating_sub(in_new));
-        fits
-    });
-    Some(1 + body.count())
+        if in_old > old || in_new > new {
+            break;
+        }
+        (old, new, length) = (old - in_old, new - in_new, length + 1);
+        text.extend([cut, line]);
+    }
+    if length == lines.len() && old == new && old <= 3 {
+        text.push_str(&" \n".repeat(old));
+    }
+    Some(length)
 }

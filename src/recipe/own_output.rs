@@ -1,0 +1,87 @@
+//! Lists a `path` source without what `bundle` itself has written into it, which would give each
+//! build a new key, and put each artifact into the next.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use super::{Place, Recipe};
+use crate::progress;
+use crate::store::{self, Entry, RelativePath, Tree};
+use crate::threads::locked;
+
+/// Any statement of provenance that we write names it.
+const BUILDER: &str = "urn:bundle:builder";
+const BESIDE_AN_ARTIFACT: [&str; 5] =
+    ["", ".sha256", ".minisig", ".intoto.json", ".intoto.json.minisig"];
+
+static OUTPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// A file or folder that this command writes. Whatever else a folder holds stays in the source.
+pub fn note_output(path: PathBuf) {
+    locked(&OUTPUTS).push(path);
+}
+
+impl Recipe {
+    /// Leaves out git's own files too, which differ between checkouts. All but the files of
+    /// [`note_output`] are told by their content, so that every command sees the same tree.
+    pub(super) fn scan(&self, place: &Place) -> Result<Tree, store::Error> {
+        let Place::Disk(folder) = place else { return place.scan() };
+        let root = fs_err::canonicalize(folder)?;
+        let inside = |path: &Path| RelativePath::from_path(path.strip_prefix(&root).ok()?).ok();
+        let outputs: Vec<PathBuf> =
+            locked(&OUTPUTS).iter().filter_map(|it| it.canonicalize().ok()).collect();
+        // Elsewhere than in a project's own folder, another recipe's artifact is meant as an input.
+        let is_project =
+            matches!(self.outermost().real(), Place::Disk(file) if file.starts_with(&root));
+        let name = if is_project { String::new() } else { format!("{}-", self.definition.name) };
+        let emptied = RefCell::new(outputs.iter().filter_map(|it| inside(it)).collect::<Vec<_>>());
+        let mut tree = Tree::scan_where(&root, |found| {
+            let is_own = is_artifact(found, &name)
+                || is_store_or_cache(found)
+                || is_secret_key(found)
+                || outputs.iter().any(|output| output == found && found.is_file());
+            if is_own {
+                progress::detail("Skipping", format_args!("{}: bundle wrote it", found.display()));
+                emptied.borrow_mut().extend(inside(found).map(|path| path.parent()));
+            }
+            !is_own && !found.ends_with(".git")
+        })?;
+        // The first build saw no folder there.
+        for mut folder in emptied.into_inner() {
+            while tree.entries.get(&folder) == Some(&Entry::Directory)
+                && tree.below(&folder).next().is_none()
+            {
+                tree.entries.remove(&folder);
+                folder = folder.parent();
+            }
+        }
+        Ok(tree)
+    }
+}
+
+/// An archive whose name starts so, or a file beside it, as `--out` writes them.
+fn is_artifact(path: &Path, start: &str) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.rsplit_once(".tar.zst").is_some_and(|(stem, ending)| {
+        let statement = path.with_file_name(format!("{stem}.tar.zst.intoto.json"));
+        stem.starts_with(start)
+            && BESIDE_AN_ARTIFACT.contains(&ending)
+            && holds(&statement, BUILDER)
+    })
+}
+
+fn is_store_or_cache(path: &Path) -> bool {
+    let has = |names: [&str; 2]| names.iter().all(|name| path.join(name).is_dir());
+    path.ends_with("v1")
+        && [["trees", "listings"], ["blobs", "entries"], ["blobs", "inputs"]].into_iter().any(has)
+}
+
+/// As `keygen` writes it.
+fn is_secret_key(path: &Path) -> bool {
+    path.ends_with("bundle.key") && holds(path, "untrusted comment:")
+}
+
+fn holds(file: &Path, text: &str) -> bool {
+    file.is_file() && crate::text::read_settings(file).is_some_and(|found| found.contains(text))
+}
