@@ -16,6 +16,23 @@ inline std::string device() {
 // A simulated GPU compiles and takes each kernel, and executes none.
 inline bool is_simulated() { return device() == "sim"; }
 
+// Comes before the backend is loaded.
+inline void begin_check() {
+    // A crash or a hang then leaves the case's name as the last output.
+    setvbuf(stdout, nullptr, _IONBF, 0);
+
+    // oneDNN has no f16 products for the CPU device. Later builds see that for themselves, and
+    // must be checked with their own choice.
+    constexpr int first_known_to_ask = 11434;
+    const char * version = getenv("LLAMA_CPP_VERSION");
+    int build;
+    if (device() == "cpu" && version && sscanf(version, "b%d", &build) == 1 && build < first_known_to_ask) {
+        printf("oneDNN is turned off, since %s cannot do without its f16 products\n", version);
+        setenv("GGML_SYCL_DISABLE_DNN", "1", 1);
+        setenv("GGML_SYCL_ENABLE_DNN", "0", 1);
+    }
+}
+
 // The driver keeps a file for each module that it compiles, and each of ours holds one kernel.
 inline int kernels_compiled() {
     int count = 0;

@@ -63,7 +63,7 @@ Counts count(const std::string & output) {
 
 int main(int argc, char ** argv) {
     if (argc != 2) errx(2, "usage: listed-ops BACKEND");
-    setvbuf(stdout, nullptr, _IONBF, 0);
+    begin_check();
     setenv("GGML_BACKEND_PATH", argv[1], 1);
 
     std::ifstream list(list_path);
@@ -71,16 +71,11 @@ int main(int argc, char ** argv) {
     Counts total;
     const char * verb = is_simulated() ? "launched" : "passed";
     std::vector<std::string> broken;
-    int not_run = 0;
     for (std::string line; std::getline(list, line);) {
-        std::string devices, op, parameters;
+        std::string op, parameters;
         std::istringstream words(line);
-        if (!(words >> devices) || devices[0] == '#') continue;
-        if (!(words >> op >> parameters) || (devices != "any" && devices != "gpu")) errx(1, "bad line: %s", line.c_str());
-        if (devices == "gpu" && device() == "cpu") {
-            not_run++;
-            continue;
-        }
+        if (!(words >> op) || op[0] == '#') continue;
+        if (!(words >> parameters)) errx(1, "bad line: %s", line.c_str());
         // First, so that a hang leaves the op as the last output.
         printf("%-24s ", op.c_str());
         int status;
@@ -96,6 +91,6 @@ int main(int argc, char ** argv) {
     }
     printf("%d cases %s, %d refused, %d wrong; %zu lines broken", total.passed, verb, total.refused, total.wrong, broken.size());
     for (const std::string & op : broken) printf(" (%s)", op.c_str());
-    printf(", %d for a GPU only%s\n", not_run, is_simulated() ? ("; " + simulation_note()).c_str() : "");
+    printf("%s\n", is_simulated() ? ("; " + simulation_note()).c_str() : "");
     return total.passed > 0 && total.refused + total.wrong == 0 && broken.empty() ? 0 : 1;
 }

@@ -1,5 +1,5 @@
-// Runs each model on the SYCL backend and on the CPU, and compares their logits as llama.cpp's
-// test-llama-archs does, which made the models. Usage: models BACKEND
+// Runs each model on the SYCL backend and on the CPU, and compares their logits. llama.cpp's
+// test-llama-archs made the models. Usage: models BACKEND
 #include "device.h"
 
 #include "ggml-backend.h"
@@ -14,7 +14,21 @@ namespace {
 
 constexpr const char * folder = "/in/test-models/models";
 constexpr int prompt_length = 64, generated = 2;
-constexpr double tolerance = 1e-4;
+// Products in f16 and a quantised cache stay far below this, and a wrong kernel goes far above.
+constexpr double tolerance = 5e-4;
+
+struct Setting {
+    const char * name;
+    llama_flash_attn_type flash_attention;
+    ggml_type cache;
+};
+
+// `bundle setup` turns flash attention on, and an owner may then quantise the cache.
+constexpr Setting settings[] = {
+    {"flash attention off", LLAMA_FLASH_ATTN_TYPE_DISABLED, GGML_TYPE_F16},
+    {"flash attention on", LLAMA_FLASH_ATTN_TYPE_ENABLED, GGML_TYPE_F16},
+    {"with a q8_0 cache", LLAMA_FLASH_ATTN_TYPE_ENABLED, GGML_TYPE_Q8_0},
+};
 
 int splits;
 
@@ -25,7 +39,7 @@ void read_log(ggml_log_level level, const char * text, void *) {
 }
 
 // A prompt, and then single tokens: each has kernels of its own. `accelerator` is null for the CPU.
-std::vector<float> logits(const char * path, ggml_backend_dev_t accelerator, bool flash_attention) {
+std::vector<float> logits(const char * path, ggml_backend_dev_t accelerator, const Setting & setting) {
     ggml_backend_dev_t devices[] = {accelerator, nullptr};
     llama_model_params loading = llama_model_default_params();
     loading.devices = devices;
@@ -35,7 +49,8 @@ std::vector<float> logits(const char * path, ggml_backend_dev_t accelerator, boo
     llama_context_params running = llama_context_default_params();
     running.n_ctx = 256;
     running.n_threads = running.n_threads_batch = 1;
-    running.flash_attn_type = flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    running.flash_attn_type = setting.flash_attention;
+    running.type_k = running.type_v = setting.cache;
     splits = 0;
     llama_context * context = llama_init_from_model(model, running);
     if (!context) errx(1, "cannot start %s", path);
@@ -58,7 +73,7 @@ std::vector<float> logits(const char * path, ggml_backend_dev_t accelerator, boo
 
 int main(int argc, char ** argv) {
     if (argc != 2) errx(2, "usage: models BACKEND");
-    setvbuf(stdout, nullptr, _IONBF, 0);
+    begin_check();
     llama_log_set(read_log, nullptr);
     setenv("GGML_BACKEND_PATH", argv[1], 1);
     ggml_backend_load_all();
@@ -75,12 +90,10 @@ int main(int argc, char ** argv) {
         // The host reads back which experts were chosen, and a simulated GPU chooses none.
         if (is_simulated() && name.find("-moe") != std::string::npos) continue;
         int most_splits = 0;
-        for (bool flash_attention : {false, true}) {
-            // The CPU device cannot compile the tile kernel.
-            if (flash_attention && device() == "cpu") continue;
-            printf("%-16s flash attention %-4s", name.c_str(), flash_attention ? "on" : "off");
-            const std::vector<float> expected = logits(model.c_str(), nullptr, flash_attention);
-            const double error = normalised_error(logits(model.c_str(), sycl, flash_attention), expected);
+        for (const Setting & setting : settings) {
+            printf("%-16s %-20s", name.c_str(), setting.name);
+            const std::vector<float> expected = logits(model.c_str(), nullptr, setting);
+            const double error = normalised_error(logits(model.c_str(), sycl, setting), expected);
             failed += !judge_model(splits, error, tolerance);
             most_splits = std::max(most_splits, splits);
         }

@@ -3,20 +3,9 @@
 
 namespace {
 
-constexpr double exact = 0;
-constexpr double rounding = 1e-6;
-// Each backend quantises or halves a product's activations in its own way.
-constexpr double product = 5e-4;
-
-constexpr ggml_type f32 = GGML_TYPE_F32, f16 = GGML_TYPE_F16;
 constexpr int width = 512, head_width = 64, heads = 6, context_length = 96, prompt = 32;
 
-using Cases = std::vector<Case>;
-
-// A case's graph, from a context `c` and its inputs `in`.
-#define GRAPH(...) [=](ggml_context * c, Inputs & in) { return __VA_ARGS__; }
-
-std::string label(const std::string & op, ggml_type type) { return op + " " + ggml_type_name(type); }
+using ::label;
 
 std::string label(const std::string & op, ggml_type type, int tokens) {
     return label(op, type) + ", batch " + std::to_string(tokens);
@@ -43,9 +32,6 @@ void add_weight_products(Cases & cases) {
     cases.push_back({"MUL_MAT f16 by f16, as in a convolution", product,
                      GRAPH(ggml_mul_mat(c, in.values(f16, width, 64), in.values(f16, width, prompt)))});
 }
-
-// Attention reads its keys and queries through views that put the heads last.
-ggml_tensor * by_head(ggml_context * c, ggml_tensor * tensor) { return ggml_permute(c, tensor, 0, 2, 1, 3); }
 
 void add_attention(Cases & cases) {
     for (int key_heads : {heads, heads / 3}) {

@@ -9,7 +9,6 @@
 namespace {
 
 constexpr int layers = 4, width = 512, heads = 8, key_heads = 2, head_width = width / heads, words = 1024;
-constexpr ggml_type f32 = GGML_TYPE_F32;
 
 struct Builder {
     ggml_context * c;

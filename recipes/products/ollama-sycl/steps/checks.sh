@@ -6,4 +6,4 @@ flags=(-B. -Wall -Wextra -Werror -s)
 
 mkdir /out/bin
 x86_64-conda-linux-gnu-g++ "${flags[@]}" -std=c++17 -I/in/ggml/include -I/in/sycl-checks-source /in/checks-source/*.cpp \
-    /in/ollama/lib/ollama/libggml-base.so.0 -Wl,-rpath,/artifact/lib/ollama -ldl -o /out/bin/ops
+    /in/sycl-checks-source/compare.cpp /in/ollama/lib/ollama/libggml-base.so.0 -Wl,-rpath,/artifact/lib/ollama -ldl -o /out/bin/ops
