@@ -70,7 +70,11 @@ fn with_copies() -> Workspace {
 
 #[test]
 fn recipes() {
-    fuzz(&with_copies(), "recipes/ollama-sycl/recipe.toml", "$BUNDLE key --output full");
+    fuzz(
+        &with_copies(),
+        "recipes/ollama-sycl/recipe.toml",
+        "$BUNDLE key --with ollama=0.24.0 --output full",
+    );
     fuzz(&with_copies(), "recipes/hello/recipe.toml", "$BUNDLE key hello");
 }
 

@@ -1,8 +1,8 @@
-//! The default recipe, built by the real icpx and run by the real Ollama.
+//! The runner for Ollama 0.24.0, built by the real icpx and run by the real Ollama.
 
 use std::collections::BTreeSet;
 
-use crate::harness::ollama::{self, Ollama, Variables};
+use crate::harness::ollama::{self, Ollama, PATCHED, Variables};
 use crate::harness::{Runs, Stranger, Workspace, checkout, sha256, tools};
 
 #[test]
@@ -31,7 +31,7 @@ fn the_runner_holds_the_vendors_bytes_once_each_and_nothing_of_the_hosts() {
     let runner = ollama::runner();
     let manifest = workspace.command(["inspect", "--json"]).arg(&runner).run().succeeds().json();
     let prefix = workspace.unpack(&runner, "prefix");
-    let sources = workspace.bundle(["fetch", "--json"]).succeeds().json();
+    let sources = workspace.bundle(["fetch", "--json", PATCHED]).succeeds().json();
     let (mut digests, mut unpacked) = (BTreeSet::new(), 0);
     for (path, record) in manifest["files"].as_object().unwrap() {
         assert!(path.starts_with("lib/ollama/sycl/"), "{path}");
@@ -56,8 +56,9 @@ fn the_runner_holds_the_vendors_bytes_once_each_and_nothing_of_the_hosts() {
 
 #[test]
 fn the_runner_passes_its_checks_and_says_what_they_leave_out() {
-    (Workspace::shared().bundle(["check"]).succeeds())
+    (Workspace::shared().bundle(["check", PATCHED]).succeeds())
         .says("ok      load")
+        .says("ok      patches")
         .says(" 0 failed")
         .says("oneDNN's kernels")
         .says("kernels on Level Zero");
@@ -153,8 +154,7 @@ fn another_user_builds_the_same_bytes_in_another_store_folder_umask_zone_and_job
     workspace.bundle(["log", "ollama-sycl", "--step", "backend-plan"]).succeeds().says("IntelLLVM");
 
     stranger.take_downloads(&workspace.store);
-    let script =
-        r#"umask 077; TZ=Asia/Kolkata LANG=tr_TR.UTF-8 "$BUNDLE" build --offline --jobs 5"#;
+    let script = r#"umask 077; TZ=Asia/Kolkata LANG=tr_TR.UTF-8 "$BUNDLE" build --with=ollama=0.24.0 --offline --jobs 5"#;
     let theirs = stranger.shell(script).run().succeeds().says("Building backend");
     stranger.shell(r#""$BUNDLE" log --step backend-plan"#).run().succeeds().says("IntelLLVM");
     assert!(theirs.last_line().starts_with(stranger.path("").to_str().unwrap()));
@@ -167,7 +167,7 @@ fn a_second_build_does_no_work_and_a_comment_changes_nothing() {
     let workspace = Workspace::shared();
     let first = workspace.bundle(["build", "--json"]).succeeds().json();
     workspace.bundle(["init"]).succeeds();
-    workspace.edit("recipes/ollama-sycl/patched.toml", "[step.backend]", "# Mine.\n[step.backend]");
+    workspace.edit("recipes/llama-cpp.toml", "[step.backend]", "# Mine.\n[step.backend]");
     let second = workspace.bundle(["build", "--json", "--offline"]).succeeds();
     assert_eq!(second.stderr.lines().count(), 1, "{}", second.stderr);
     let second = second.says("Fresh recipes/ollama-sycl").json();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::harness::ollama::PATCHED;
 use crate::harness::{Run, Runs, Workspace, driver};
 
 pub fn check(variant: &[&str], family: &str, driver: &[PathBuf]) -> Run {
@@ -21,7 +22,7 @@ pub fn log(report: &Run, name: &str) -> String {
 }
 
 #[test]
-fn the_default_runner_launches_every_kernel_through_each_adapter() {
+fn the_runner_for_0_24_launches_every_kernel_through_each_adapter() {
     // With this, SYCL names its adapter.
     let (workspace, variables) = (Workspace::shared(), "[device.sim.vars]");
     workspace.bundle(["init"]).succeeds();
@@ -31,7 +32,8 @@ fn the_default_runner_launches_every_kernel_through_each_adapter() {
         &format!("{variables}\nSYCL_UR_TRACE = '1'"),
     );
     for (family, adapter) in [("bmg", "over Level-Zero V2\n"), ("dg2", "over Level-Zero\n")] {
-        let report = check_in(&workspace, &["--json"], family, &driver::testing()).succeeds();
+        let report =
+            check_in(&workspace, &["--json", PATCHED], family, &driver::testing()).succeeds();
         let (ops, models) = (log(&report, "ops"), log(&report, "models"));
         assert!(ops.contains("96 cases launched, 12 left to the CPU, 0 failed"), "{ops}");
         assert!(ops.contains("PCI address 0000:03:00.0"), "{ops}");
@@ -48,17 +50,19 @@ fn the_default_runner_launches_every_kernel_through_each_adapter() {
 }
 
 #[test]
-fn the_newest_runner_launches_its_ops_and_whole_models_with_flash_attention() {
-    let report = check(&["--json", "--with=ollama=0.40.18"], "bmg", &driver::testing()).succeeds();
+fn the_default_runner_launches_its_ops_and_whole_models_with_flash_attention() {
+    let report = check(&["--json"], "bmg", &driver::testing()).succeeds();
     let models = log(&report, "models");
     assert!(models.contains("qwen35-dense     flash attention on  2 graph splits"), "{models}");
     assert!(models.contains("PCI address 0000:03:00.0"), "{models}");
-    report.says("0 refused, 0 wrong; 0 lines broken, 0 for a GPU only").never_says(" 0 kernels");
+    let attention = log(&report, "attention");
+    assert!(attention.contains("cases launched, 0 left to the CPU, 0 failed"), "{attention}");
+    report.says("0 refused, 0 wrong; 0 lines broken").never_says(" 0 kernels");
 }
 
 #[test]
 fn a_driver_whose_compiler_crashes_fails_with_the_op_the_family_and_its_release() {
-    let report = check(&[], "dg2", &driver::debian_12()).exits(1);
+    let report = check(&[PATCHED], "dg2", &driver::debian_12()).exits(1);
     let summary = report.stdout.split_once("Summary, for a bug report:").unwrap().1;
     assert!(summary.contains("sim:dg2, driver 22.43."), "{summary}");
     let ops = summary.lines().find(|line| line.trim_start().starts_with("ops ")).unwrap();

@@ -92,7 +92,7 @@ fn settings_that_hide_the_device_or_crash_the_runner_are_named() {
     (breaks_at(doctor(&machine).envs(harmful), "settings"))
         .says("SYCL_CACHE_PERSISTENT=1 can crash")
         .says("OLLAMA_FLASH_ATTENTION=true has no effect")
-        .says("GGML_SYCL_ENABLE_DNN=0 turns off oneDNN")
+        .says("GGML_SYCL_DISABLE_DNN=1 turns off oneDNN")
         .says("without UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1")
         .says("without CAP_PERFMON, i915 reports all GPU memory as free")
         .never_says("SYSMAN");

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::ollama::{Ollama, cpu_device, models};
+use crate::harness::ollama::{Ollama, PATCHED, cpu_device, models};
 use crate::harness::{Background, Runs, Workspace, driver, free_port};
 
 /// With Debian testing's driver, since the pinned one is on a host that tests do not reach.
@@ -94,7 +94,7 @@ fn serve(workspace: &Workspace, variables: &[String], mounted: &[PathBuf]) -> Ol
 #[test]
 fn ollama_answers_in_the_image_and_level_zero_opens_debian_12s_driver() {
     let workspace = Workspace::shared();
-    let mut image = workspace.command(["image", "--json", "-o", "image.tar", "--driver"]);
+    let mut image = workspace.command(["image", PATCHED, "--json", "-o", "image.tar", "--driver"]);
     let made = image.args(driver::debian_12()).run().succeeds();
     let made = made.says("driver is too old for: Arc B-series (Battlemage)").json();
     assert_eq!(layers(&made, "name"), ["base", "driver", "runtime", "ollama", "backend"]);

@@ -52,7 +52,10 @@ fn stand_in_driver(workspace: &Workspace) {
 #[test]
 fn ollama_in_the_image_offloads_every_layer_to_a_simulated_gpu() {
     let workspace = Workspace::shared();
-    assert_eq!(make(&workspace, &["-o", "image.tar"])["unsupported_gpus"], json!([]));
+    assert_eq!(
+        make(&workspace, &[crate::harness::ollama::PATCHED, "-o", "image.tar"])["unsupported_gpus"],
+        json!([])
+    );
     unpack(&workspace);
     let mut inside = enter(&workspace);
     inside.arg("--unshare-all").arg("--ro-bind").arg(models()).arg("/models");

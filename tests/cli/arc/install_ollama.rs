@@ -29,7 +29,7 @@ fn upgraded_runner(machine: &Machine) -> PathBuf {
     let files = "[output.runner.files]";
     let more = format!("{files}\n'lib/ollama/sycl/NEW' = 'level-zero-license:LICENSE'");
     machine.edit("recipes/ollama-sycl/recipe.toml", files, &more);
-    machine.build(&[])
+    machine.build(&[ollama::PATCHED])
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::Team;
 use super::servers::{Kind, PASSWORD, Server};
+use crate::harness::ollama::PATCHED;
 use crate::harness::{Runs, Workspace, ollama, sha256};
 
 #[test]
@@ -13,7 +14,7 @@ fn the_runner_costs_an_empty_store_one_download_of_its_size() {
         let server = Server::start(kind);
         server.log_in(&mut team, PASSWORD);
         let push = format!(
-            "build --json --cache {} --push --sign keys/bundle.key",
+            "build {PATCHED} --json --cache {} --push --sign keys/bundle.key",
             server.writable("real")
         );
         // Judging what may be redistributed takes the sources, which this store may have to fetch.
@@ -29,7 +30,7 @@ fn the_runner_costs_an_empty_store_one_download_of_its_size() {
         count();
         let machine = format!("{kind:?}");
         let pull = format!(
-            "build --cache {} --trust keys/bundle.pub --require-cache",
+            "build {PATCHED} --cache {} --trust keys/bundle.pub --require-cache",
             server.readable("real")
         );
         let hit = team.on(&machine, &pull).run().succeeds();

@@ -25,9 +25,9 @@ fn log_prints_all_that_a_step_wrote() {
 #[test]
 fn log_takes_the_newest_run_even_if_it_passed() {
     let workspace = after_a_failure();
-    workspace.write(HELLO_SCRIPT, "echo mended; echo >/out/hello");
+    workspace.write(HELLO_SCRIPT, "echo fixed; echo >/out/hello");
     workspace.build(&["hello"]);
-    assert_eq!(workspace.bundle(["log"]).succeeds().stdout, "mended\n");
+    assert_eq!(workspace.bundle(["log"]).succeeds().stdout, "fixed\n");
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 mod failures;
 mod forge;
+mod ollama_patches;
 mod options;
 mod releases;
 mod rows;
 mod slow;
 mod sources;
 mod update;
+mod values;
 mod watchdog;
 
 use crate::harness::{Runs, Workspace};

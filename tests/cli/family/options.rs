@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use crate::harness::{Runs, Workspace};
 
 const RUNNERS: [&[&str]; 5] = [
-    &["ollama-sycl"],
-    &["ollama-sycl", "--with", "sycl=llama-cpp"],
+    &["ollama-sycl", "--with", "ollama=0.24.0"],
+    &["ollama-sycl", "--with", "ollama=0.24.0", "--with", "sycl=llama-cpp"],
     &["ollama-sycl", "--with", "ollama=0.33.3"],
     &["ollama-sycl", "--with", "ollama=0.40.18"],
     &["llama-cpp-sycl"],
@@ -32,18 +32,17 @@ fn each_runner_and_option_pair_has_its_own_key_and_file_name() {
 }
 
 #[test]
-fn the_version_is_that_of_the_ollama_that_the_runner_fits() {
+fn the_version_is_that_of_the_ollama_that_the_runner_fits_and_by_default_the_newest() {
     let workspace = Workspace::new();
-    workspace.bundle(["key", "--json"]).says("ollama-sycl-0.24.0-runner-onednn-f16-");
+    workspace.bundle(["key", "--json"]).says("ollama-sycl-0.40.18-runner-onednn-f16-");
     workspace.bundle(["key", "--json", "--with", "ollama=0.33.3"]).says("ollama-sycl-0.33.3-");
 }
 
 #[test]
 fn combinations_that_cannot_work_say_why() {
     let workspace = Workspace::new();
-    let newer_ollama = ["build", "--with", "ollama=0.33.3"];
-    let with = |more: [&str; 2]| workspace.command(newer_ollama).args(more).run().exits(2);
-    with(["--with", "sycl=llama-cpp"]).says("leave out sycl=llama-cpp");
+    (workspace.bundle(["build", "--with", "sycl=llama-cpp"]).exits(2))
+        .says("leave out sycl=llama-cpp, or add --with ollama=0.24.0");
     (workspace.bundle(["build", "--with", "ollama=0.29.9"]).exits(2))
         .says("0.24.0, 0.33.3, 0.40.18; or any other release from 0.30");
 }

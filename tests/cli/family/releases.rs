@@ -22,13 +22,6 @@ fn plan(forge: &Forge, release: &str) -> crate::harness::Run {
 }
 
 #[test]
-fn the_newest_listed_runner_passes_its_checks_by_value() {
-    (Workspace::shared().bundle(["check", WITH_NEWEST]).succeeds())
-        .says(" cases passed, 0 refused, 0 wrong; 0 lines broken")
-        .says("llama-dense 2, qwen35-dense 2, qwen3moe-moe 2, 0 failed; compared with the CPU");
-}
-
-#[test]
 fn it_shares_all_that_gcc_builds_with_llama_cpp_sycl() {
     let workspace = Workspace::shared();
     workspace.build(&[WITH_NEWEST]);
@@ -94,7 +87,7 @@ fn a_release_that_cannot_be_served_lists_those_that_can() {
 }
 
 #[test]
-fn a_patch_that_does_not_fit_is_left_out_only_if_it_mends_no_result() {
+fn a_patch_that_does_not_fit_is_left_out_only_if_it_fixes_no_result() {
     let forge = forge();
     let (workspace, backend) = (&forge.workspace, format!("{LLAMA_CPP}/{BACKEND}"));
     workspace.shell(&format!("sed -i s/blocks_num_combine/renamed/ {backend}/fattn-common.hpp"));
@@ -102,8 +95,8 @@ fn a_patch_that_does_not_fit_is_left_out_only_if_it_mends_no_result() {
     (plan(&forge, "0.41.0").succeeds().says("sycl-attention-helpers.patch does not apply"))
         .says("It is left out: it only speeds the build");
 
-    let mend = checkout("recipes/base/sycl/patches/sycl-softmax-memory.patch");
-    workspace.program("git").args(["-C", LLAMA_CPP, "apply"]).arg(mend).run().succeeds();
+    let fix = checkout("recipes/base/sycl/patches/sycl-softmax-memory.patch");
+    workspace.program("git").args(["-C", LLAMA_CPP, "apply"]).arg(fix).run().succeeds();
     forge.tag("0.41.1", "b13001");
     plan(&forge, "0.41.1").succeeds().says("sycl-softmax-memory.patch: `llama-cpp` has it already");
 

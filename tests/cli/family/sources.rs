@@ -92,6 +92,6 @@ fn a_bad_replacement_says_what_to_write() {
     for (source, remedy) in cases {
         workspace.bundle(["key", "hello", "--source", source]).exits(2).says(remedy);
     }
-    let unused = ["key", "--source", "checks-source=."];
-    workspace.bundle(unused).exits(2).says("does not use source `checks-source`");
+    let unused = ["key", "--source", "sycl-checks-source=."];
+    workspace.bundle(unused).exits(2).says("does not use source `sycl-checks-source`");
 }

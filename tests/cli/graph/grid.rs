@@ -120,7 +120,7 @@ impl Grid {
     }
 }
 
-/// The default runner in a store that has only the downloads. Returns the build's messages.
+/// The runner for 0.24.0 in a store that has only the downloads. Returns the build's messages.
 fn builds_the_local_bytes(midway: impl FnOnce(&mut Grid, &mut Background)) -> String {
     let (local, workspace) = (ollama::runner(), Workspace::new());
     let downloads = shared_store().join("v1/downloads");
@@ -129,7 +129,8 @@ fn builds_the_local_bytes(midway: impl FnOnce(&mut Grid, &mut Background)) -> St
         downloads.display()
     ));
     let mut grid = Grid::start(&workspace);
-    let mut command = workspace.command(["build", "--out", "dist", "--remote", &grid.address]);
+    let mut command =
+        workspace.command(["build", ollama::PATCHED, "--out", "dist", "--remote", &grid.address]);
     let mut build = Background::start(&mut command, &workspace.path("build.log"));
     midway(&mut grid, &mut build);
     assert!(build.child.wait().unwrap().success(), "{}", build.log());
@@ -140,7 +141,7 @@ fn builds_the_local_bytes(midway: impl FnOnce(&mut Grid, &mut Background)) -> St
 
 #[test]
 #[ignore = "slow: farm"]
-fn the_default_runner_has_the_local_bytes() {
+fn a_real_runner_has_the_local_bytes() {
     assert!(builds_the_local_bytes(|_, _| ()).contains("Sent oneapi"));
 }
 

@@ -2,7 +2,7 @@
 
 #[allow(dead_code, reason = "its tests follow")]
 pub mod current;
-mod device;
+pub mod device;
 pub mod driver;
 mod isolation;
 pub mod ollama;

@@ -7,19 +7,22 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub use super::device::cpu as cpu_device;
+pub use super::device::cpu_for_patched as cpu_device;
 use super::{Background, Runs, Workspace, free_port, tools};
 
 pub type Variables = BTreeMap<&'static str, String>;
 
-/// The `full` output of the default recipe.
+/// Chooses the release that has its own ggml. Its runner is the one that is quick to compile.
+pub const PATCHED: &str = "--with=ollama=0.24.0";
+
+/// The `full` output for Ollama 0.24.0.
 pub fn full() -> PathBuf {
-    Workspace::shared().build(&["--output", "full"])
+    Workspace::shared().build(&[PATCHED, "--output", "full"])
 }
 
-/// The `runner` output of the default recipe.
+/// The `runner` output for Ollama 0.24.0.
 pub fn runner() -> PathBuf {
-    Workspace::shared().build(&[])
+    Workspace::shared().build(&[PATCHED])
 }
 
 /// An `OLLAMA_MODELS` folder that holds `smollm2` as `Q8_0`, `smollm2-q4` as `Q4_K_M`,

@@ -21,10 +21,12 @@ pub const MINILM: Model = (
      tokenizer_config.json vocab.txt",
 );
 
-/// The tree of one source of a recipe, given by its name or its path in the checkout.
+/// The tree of one source of a recipe, given by its name or its path in the checkout. Of
+/// `ollama-sycl` it is 0.24.0's, the one release whose Ollama is a pinned package.
 pub fn source(recipe: &str, name: &str) -> PathBuf {
     let workspace = Workspace::shared();
     let mut fetch = workspace.command(["fetch", "--json", recipe]);
+    fetch.args((recipe == "ollama-sycl").then_some(super::ollama::PATCHED));
     let fetched = fetch.current_dir(checkout("")).run().succeeds().json();
     fetched["sources"][name].as_str().unwrap().into()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::arc::image;
+use crate::harness::ollama::PATCHED;
 use crate::harness::{BUNDLE, Runs, Workspace, checkout, driver};
 
 /// Only what a machine needs to reach its mirrors, and nothing if it has no such settings.
@@ -60,12 +61,12 @@ fn builds_the_same_inside(workspace: &Workspace, bundle: &str, build: &[&str]) {
 #[ignore = "slow: bare-host"]
 fn both_runners_and_an_image_build_from_an_empty_store_with_no_package_manager() {
     let workspace = with_a_bare_root();
+    builds_the_same_inside(&workspace, BUNDLE, &["build", PATCHED]);
     builds_the_same_inside(&workspace, BUNDLE, &["build"]);
-    builds_the_same_inside(&workspace, BUNDLE, &["build", "--with=ollama=0.40.18"]);
-    let mut image = inside(&workspace, BUNDLE, &["image", "-o", "image.tar", "--driver"]);
+    let mut image = inside(&workspace, BUNDLE, &["image", PATCHED, "-o", "image.tar", "--driver"]);
     assert_eq!(
         image.args(driver::testing()).run().succeeds().json()["digest"],
-        image::make(&workspace, &["-o", "own.tar"])["digest"]
+        image::make(&workspace, &[PATCHED, "-o", "own.tar"])["digest"]
     );
 }
 
@@ -87,7 +88,7 @@ fn the_static_release_builds_the_runner_with_no_compiler_and_loads_it_on_another
 
     // Were this file obeyed, no registry would be found.
     workspace.write("root/etc/nsswitch.conf", "hosts: absent\n");
-    builds_the_same_inside(&workspace, &bundle, &["build"]);
+    builds_the_same_inside(&workspace, &bundle, &["build", PATCHED]);
     workspace.unpack(&crate::harness::ollama::full(), "home/prefix");
     let mut probe = inside(&workspace, &bundle, &["probe", "--only-load", "prefix"]);
     probe.run().succeeds().says("\"Loaded\"");

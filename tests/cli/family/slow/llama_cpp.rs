@@ -2,8 +2,8 @@
 
 use super::check;
 use super::server::{COUNTING, ask, counts_on_the_sycl_device, in_bare_root};
-use crate::harness::ollama::{Variables, cpu_device};
-use crate::harness::{Runs, Workspace};
+use crate::harness::ollama::Variables;
+use crate::harness::{Runs, Workspace, device};
 
 #[test]
 #[ignore = "slow: llama-cpp"]
@@ -16,7 +16,7 @@ fn the_moved_server_answers_on_a_cpu_variant_and_on_the_sycl_device() {
     let (answer, log) = ask(&workspace, &mut server(Variables::new()));
     assert_eq!(answer, COUNTING, "{log}");
     assert!(!log.contains("SYCL0"), "{log}");
-    counts_on_the_sycl_device(&workspace, &mut server(cpu_device()));
+    counts_on_the_sycl_device(&workspace, &mut server(device::cpu()));
 }
 
 #[test]

@@ -5,9 +5,9 @@ use serde_json::json;
 use super::{check, copy_source, ships};
 use crate::family::{commit, key};
 use crate::harness::Workspace;
-use crate::harness::ollama::{Ollama, client, cpu_device};
+use crate::harness::ollama::{Ollama, PATCHED, client, cpu_device};
 
-const NEWER_SYCL: [&str; 2] = ["--with", "sycl=llama-cpp"];
+const NEWER_SYCL: [&str; 2] = [PATCHED, "--with=sycl=llama-cpp"];
 
 #[test]
 #[ignore = "slow: variants"]
@@ -16,7 +16,7 @@ fn every_gemm_and_precision_builds_and_passes() {
     for gemm in ["onednn", "onemkl"] {
         for precision in ["f16", "f32"] {
             let settings = [format!("--with=gemm={gemm}"), format!("--with=precision={precision}")];
-            let variant = settings.each_ref().map(String::as_str);
+            let variant = [PATCHED, &settings[0], &settings[1]];
             check(&workspace, &variant);
             assert_eq!(ships(&workspace, &workspace.build(&variant), "libdnnl"), gemm == "onednn");
         }
@@ -25,9 +25,9 @@ fn every_gemm_and_precision_builds_and_passes() {
 
 #[test]
 #[ignore = "slow: variants"]
-fn the_newer_backend_takes_ops_that_the_default_leaves_to_the_cpu() {
+fn the_newer_backend_takes_ops_that_the_matched_one_leaves_to_the_cpu() {
     let workspace = Workspace::shared();
-    let (default, newer) = (check(&workspace, &[]), check(&workspace, &NEWER_SYCL));
+    let (default, newer) = (check(&workspace, &[PATCHED]), check(&workspace, &NEWER_SYCL));
     let is_refused = |log: &str, case: &str| {
         log.lines().find(|line| line.starts_with(case)).unwrap().ends_with("left to the CPU")
     };
@@ -45,6 +45,7 @@ fn ollama_runs_bf16_weights_whole_on_the_newer_backend() {
     for new_engine in ["0", "1"] {
         let mut variables = cpu_device();
         variables.insert("OLLAMA_NEW_ENGINE", new_engine.to_owned());
+        variables.insert("GGML_SYCL_ENABLE_DNN", "0".to_owned());
         let ollama = Ollama::start(&workspace, &program, &variables);
         let request = json!({
             "model": "smollm2-bf16", "prompt": "1, 2, 3, 4, 5, 6,", "raw": true, "stream": false,
@@ -64,12 +65,12 @@ fn ollama_runs_bf16_weights_whole_on_the_newer_backend() {
 #[ignore = "slow: gate"]
 fn a_tree_with_ollamas_layout_builds_at_a_tag() {
     let workspace = Workspace::shared();
-    copy_source(&workspace, &[], "ggml", "ollama/ml/backend/ggml/ggml");
+    copy_source(&workspace, &[PATCHED], "ggml", "ollama/ml/backend/ggml/ggml");
     workspace.shell("cd ollama/ml/backend/ggml/ggml; rm -r src/ggml-sycl include/ggml-sycl.h");
     let url = commit(&workspace, "ollama", "v0.24.0");
     let source = format!("ggml=git+{url}@v0.24.0#subdir=ml/backend/ggml/ggml&patches=none");
-    check(&workspace, &["--source", &source]);
-    assert_ne!(key(&workspace, &["--source", &source]), key(&workspace, &[]));
+    check(&workspace, &[PATCHED, "--source", &source]);
+    assert_ne!(key(&workspace, &[PATCHED, "--source", &source]), key(&workspace, &[PATCHED]));
 }
 
 /// A hunk is left out of the headers that the gate is compiled with. The backend is kept, since
@@ -103,7 +104,11 @@ fn without_any_one_hunk_of_the_abi_patch_the_gate_names_the_difference() {
         let length = ["\n@@ ", "\n--- "].iter().filter_map(|next| rest.find(next)).min();
         let kept = [&patch[..=start], length.map_or("", |length| &rest[length + 1..])];
         workspace.write("recipes/ollama-sycl/lacking.patch", kept.concat());
-        workspace.bundle(["build"]).exits(1).says("step `abi-gate` failed").says(difference);
+        workspace
+            .bundle(["build", PATCHED])
+            .exits(1)
+            .says("step `abi-gate` failed")
+            .says(difference);
     }
 }
 
@@ -114,7 +119,7 @@ fn a_missing_onednn_package_fails_the_build() {
     workspace.bundle(["init"]).succeeds();
     fs_err::remove_dir_all(workspace.path("recipes/sycl/cmake/onednn")).unwrap();
     workspace
-        .bundle(["build"])
+        .bundle(["build", PATCHED])
         .exits(1)
         .says("step `backend-plan` failed")
         .says("dnnl-config.cmake");
@@ -124,12 +129,12 @@ fn a_missing_onednn_package_fails_the_build() {
 #[ignore = "slow: gate"]
 fn files_that_clash_in_a_unity_build_are_compiled_one_by_one() {
     let workspace = Workspace::shared();
-    copy_source(&workspace, &[], "ggml-sycl", "tree");
+    copy_source(&workspace, &[PATCHED], "ggml-sycl", "tree");
     workspace.shell(
         "cd tree/ggml/src/ggml-sycl; rm *.cpp; touch ggml-sycl.cpp
          echo 'static int clash;' | tee one.cpp >other.cpp",
     );
     // These files are no backend, so getting as far as the gate is success.
-    let build = ["build", "--with", "gemm=onemkl", "--source", "ggml-sycl=tree#patches=none"];
+    let build = ["build", PATCHED, "--with=gemm=onemkl", "--source", "ggml-sycl=tree#patches=none"];
     workspace.bundle(build).exits(1).says("step `abi-gate` failed").says("ggml_backend_init");
 }

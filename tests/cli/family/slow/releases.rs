@@ -12,7 +12,10 @@ fn builds_and_passes(release: &str, build: &str) {
     forge.check_out(&llama_cpp(&format!("llama-cpp-bin=={build}.0.0"), "llama.cpp"), ".");
     forge.tag(release, &format!("b{build}"));
     let report = forge.bundle(&["check", &format!("--with=ollama={release}")]).succeeds();
-    println!("b{build}:\n{}", report.never_says("left out").stdout);
+    // That patch moves code which only later builds have.
+    let mut unfit = report.stderr.lines().filter(|line| line.contains("does not apply"));
+    assert!(unfit.all(|line| line.contains("sycl-mmvq-halves")), "{}", report.stderr);
+    println!("b{build}:\n{}", report.stdout);
 }
 
 #[test]

@@ -71,8 +71,7 @@ pub fn ask(workspace: &Workspace, server: &mut Command) -> (String, String) {
 
 #[track_caller]
 pub fn counts_on_the_sycl_device(workspace: &Workspace, server: &mut Command) {
-    // The CPU device cannot compile flash attention's tile kernel.
-    let (answer, log) = ask(workspace, server.args(["--flash-attn", "off"]));
+    let (answer, log) = ask(workspace, server.args(["--flash-attn", "on"]));
     assert_eq!(answer, COUNTING, "{log}");
     assert!(
         log.contains("offloaded 31/31 layers") && log.contains("SYCL0 compute buffer"),

@@ -1,5 +1,6 @@
 //! Each runner on each GPU family that the driver can pose as, and oneDNN by value.
 
+use crate::harness::ollama::PATCHED;
 use crate::harness::{Workspace, driver};
 use crate::simulation::{check, log};
 
@@ -39,7 +40,8 @@ fn llama_cpp_launches_on_every_family() {
 #[test]
 #[ignore = "slow: variants"]
 fn onednn_agrees_with_the_cpu_in_f32() {
-    let report = Workspace::shared().bundle(["check", "--json", "--with=precision=f32"]).succeeds();
+    let report =
+        Workspace::shared().bundle(["check", "--json", PATCHED, "--with=precision=f32"]).succeeds();
     let log = log(&report, "onednn");
     assert!(log.contains("primitive,exec,cpu") && log.contains(" 0 failed"), "{log}");
 }
