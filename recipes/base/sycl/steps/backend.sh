@@ -1,4 +1,4 @@
-# Links the backend's units against the libggml-base in the folder $BASE.
+# Links the backend's units against the libggml-base in the folder $BASE, with any $MORE_TO_LINK.
 
 ln -s /in/backend-plan/* .
 base=("$BASE"/libggml-base.so.*)
@@ -7,7 +7,7 @@ ln -s "${base[0]}" libggml-base.so
 mkdir /out/lib
 printf '%s\n' /in/backend-units/*/*.host.o /in/backend-units/*/*.device.o >objects
 # The device images are made, so this is a plain link with the libraries that -fsycl would add.
-eval "$(sed -E 's/ (-f(no-)?sycl\S*|-Xs \S+)//g' link-command) -lsycl -lsycl-devicelib-host"
+eval "$(sed -E 's/ (-f(no-)?sycl\S*|-Xs \S+)//g' link-command) ${MORE_TO_LINK-} -lsycl -lsycl-devicelib-host"
 
 # ggml turns these off with only a message when it dislikes what it finds.
 imports=$(x86_64-conda-linux-gnu-nm --dynamic --undefined-only /out/lib/libggml-sycl.so)
