@@ -80,6 +80,8 @@ declare! {
     XDG_RUNTIME_DIR;
     /// Set by systemd, for the stages of `setup --follow`
     RUNTIME_DIRECTORY;
+    /// The caches of `setup --follow` whose addresses may hold a secret, as its unit passes them
+    BUNDLE_FOLLOW_CACHES;
     /// Passed to `bundle shell`
     TERM;
 }

@@ -1,38 +1,45 @@
-//! The systemd drop-in that gives `ollama.service` its GPU settings.
+//! The systemd drop-in, which has `ollama.service` run [`prestart`](super::prestart).
+//!
+//! It sets no variable itself, so none of the owner's is overridden and none goes stale.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::arc::host::{FREE_MEMORY_CAPABILITY, Gpu, Manager, Settings, System, Variables};
-use crate::arc::{Error, Fault, stamp};
+use super::host::{
+    Choice, DROP_IN, Devices, FREE_MEMORY_CAPABILITY, Gpu, Manager, PRESTART, System,
+};
+use super::host::{Runner, Settings};
+use super::units::Program;
+use super::{Error, Fault, Ollama, stamp};
 use crate::install::stamp::Stamped;
+use crate::system::require_writable;
 
-/// Sorts before `override.conf`, so that `systemctl edit ollama` has the last word.
-const FILE: &str = "ollama.service.d/bundle-sycl.conf";
-const VARIABLE: &str = "Environment=";
+/// Below systemd's folder for runtime files. It goes when the service stops.
+const FOLDER: &str = "ollama-sycl";
 
-pub struct DropIn;
+pub struct DropIn {
+    pub file: Stamped,
+    program: Program,
+}
 
 impl DropIn {
     pub fn path(system: &System, manager: Manager) -> PathBuf {
-        manager.own_folder(system).join(FILE)
+        system
+            .resolve(&system.inside(&manager.own_folder(system).join("ollama.service.d")))
+            .join(DROP_IN)
     }
 
-    /// The variables of the one that is there.
-    pub fn variables(system: &System, manager: Manager) -> Variables {
-        let text = fs_err::read_to_string(Self::path(system, manager)).unwrap_or_default();
-        let pairs = text.lines().filter_map(|line| line.strip_prefix(VARIABLE)?.split_once('='));
-        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    pub fn program(ollama: &Ollama) -> Program {
+        Program::new(ollama, PRESTART)
     }
 
-    /// Names and numbers of our own making go in, and no text of the user's.
-    pub fn file(
+    pub fn new(
         system: &System,
+        ollama: &Ollama,
         manager: Manager,
-        gpus: &[Gpu],
-        settings: &Settings,
-    ) -> Result<Stamped, Error> {
-        let path = Self::path(system, manager);
+        devices: &Devices,
+    ) -> Result<Self, Error> {
+        let (path, program) = (Self::path(system, manager), Self::program(ollama));
         if stamp::is_users(&path)? {
             return Err(Fault::new(
                 format!("{} has been edited", path.display()),
@@ -41,17 +48,59 @@ impl DropIn {
             )
             .into());
         }
-        let groups: BTreeSet<u32> = gpus.iter().filter_map(|gpu| gpu.group(system)).collect();
-        let Settings { variables, needs_capability } = settings;
-        let mut lines = vec!["[Service]".to_owned()];
-        lines.extend(variables.iter().map(|(name, value)| format!("{VARIABLE}{name}={value}")));
+        let device = match &devices.choice {
+            Choice::Best => String::new(),
+            choice => format!(" --device {choice}"),
+        };
+        let mut lines = vec![
+            "[Service]".to_owned(),
+            format!("RuntimeDirectory={FOLDER}"),
+            format!(
+                "ExecStartPre=-{}{device} %t/{FOLDER}/settings",
+                program.line(system, PRESTART)?
+            ),
+            format!("EnvironmentFile=-%t/{FOLDER}/settings"),
+        ];
         // A user's manager can give neither.
         if manager == Manager::System {
+            let groups: BTreeSet<u32> =
+                Gpu::all(system).iter().filter_map(|gpu| gpu.group(system)).collect();
             // A node that is root's alone is no reason to put the service in root's group.
             lines.extend(groups.range(1..).map(|group| format!("SupplementaryGroups={group}")));
-            let capability = format!("AmbientCapabilities={FREE_MEMORY_CAPABILITY}");
-            lines.extend(needs_capability.then_some(capability));
+            if Settings::new(Runner::ANY, devices).needs_capability {
+                lines.push(format!("AmbientCapabilities={FREE_MEMORY_CAPABILITY}"));
+            }
         }
-        Ok(Stamped { path, body: lines.join("\n") + "\n" })
+        Ok(Self { file: Stamped { path, body: lines.join("\n") + "\n" }, program })
+    }
+
+    /// Those that serve this prefix. One of release 0.1 names no prefix, and is in its receipt.
+    pub fn all_of(system: &System, ollama: &Ollama, recorded: Option<&PathBuf>) -> Vec<PathBuf> {
+        let is_its = |path: &PathBuf| {
+            let text = fs_err::read_to_string(path).unwrap_or_default();
+            let is_recorded =
+                recorded.is_some_and(|file| Manager::of_drop_in(file) == Manager::of_drop_in(path));
+            Self::program(ollama).is_run_by(system, &text)
+                || (is_recorded && path.exists() && !text.contains(PRESTART))
+        };
+        Manager::BOTH
+            .map(|manager| Self::path(system, manager))
+            .into_iter()
+            .filter(is_its)
+            .collect()
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.file.is_written() && self.program.is_current()
+    }
+
+    /// So that a lack of rights shows before anything has changed.
+    pub fn require_writable(&self) -> std::io::Result<()> {
+        require_writable(self.file.path.parent().unwrap_or(&self.file.path))
+    }
+
+    pub fn write(&self) -> Result<(), Error> {
+        self.program.write()?;
+        Ok(self.file.write()?)
     }
 }

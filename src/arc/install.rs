@@ -6,73 +6,152 @@ use serde::Serialize;
 
 use super::drop_in::DropIn;
 use super::host::{
-    Choice, Driver, Gpu, Manager, Runner, Service, Settings, System, UNIT, Variables,
+    Choice, Devices, Launch, Manager, Runner, Service, Settings, System, UNIT, Variables,
 };
 use super::library::Shortfall;
 use super::ollama::{self, RECIPE, RUNNER};
 use super::setup::follow;
-use super::{Error, Ollama, quote};
+use super::supplier::named_release;
+use super::{Error, Ollama, quote, stamp};
 use crate::artifact::{Artifact, in_lib64};
 use crate::install::{self, Change, Moves, Version};
 use crate::progress;
 use crate::recipe::Name;
+use crate::selection::Query;
 use crate::store::RelativePath;
+use crate::system::require_writable;
 use crate::usage::Usage;
 
 #[derive(Serialize)]
 pub struct Installed {
     #[serde(flatten)]
     pub change: Change,
+    /// The drop-in that was written or removed.
+    pub drop_in: Option<PathBuf>,
     /// What Ollama's environment needs.
-    pub settings: Variables,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Variables>,
+}
+
+impl Installed {
+    fn plain(change: Change) -> Self {
+        Self { change, drop_in: None, settings: None }
+    }
+
+    pub fn is_runner(&self) -> bool {
+        is_runners(&self.change.home)
+    }
+}
+
+/// Refuses, before any download or build, options that cannot hold. One that is built already
+/// takes none but the name of Ollama's release.
+pub fn check_query(query: &Query, is_built: bool, ollama: &Ollama) -> miette::Result<()> {
+    let named = named_release(query);
+    let others = Query {
+        settings: query.settings[usize::from(named.is_some())..].to_vec(),
+        ..query.clone()
+    };
+    if is_built && !others.is_bare() {
+        let message = "--with, --output and --source need a recipe";
+        return Err(Usage::new(message, "leave them out, or name a recipe").into());
+    }
+    if query.recipe == RECIPE
+        && query.output.as_deref() != Some(ollama::WHOLE)
+        && ollama.program().exists()
+    {
+        ollama.release(named)?;
+    }
+    Ok(())
 }
 
 pub fn install(
     system: &System,
     ollama: &Ollama,
     artifact: &Artifact,
+    query: &Query,
     choice: Option<Choice>,
     systemd: bool,
 ) -> miette::Result<Installed> {
+    let (manifest, named) = (&artifact.manifest, named_release(query));
     let condition = |unpacked: &Artifact| admit(system, ollama, unpacked);
-    let install = |drop_in| install::install(system, artifact, &ollama.prefix, &condition, drop_in);
-    if !ollama::is_runner(&artifact.manifest) {
+    let install = || install::install(system, artifact, &ollama.prefix, &condition);
+    if !ollama::is_runner(manifest) {
         if systemd || choice.is_some() {
             let remedy = "leave out --systemd and --device";
             return Err(Usage::new("this artifact is no runner for Ollama", remedy).into());
         }
-        return Ok(Installed { change: install(None)?, settings: Variables::new() });
+        return Ok(Installed { settings: Some(Variables::new()), ..Installed::plain(install()?) });
     }
-    let gpus = Gpu::all(system);
-    let driver = Driver::on_host(&system.search(Vec::new())).unwrap_or_default();
-    let devices = choice.unwrap_or_default().on_host(&gpus, driver)?;
-    let settings = Settings::new(Runner::of(&artifact.manifest), &devices);
-    let service =
-        Service::running(system, Some(&ollama.program())).or_else(|| Service::read(system));
+    if !ollama::brings_ollama(manifest) {
+        ollama.release(named)?;
+    }
+    ollama::check_named(manifest, named)?;
+    let launch = Launch::of(system, Some(&ollama.program()));
+    let choice = choice.unwrap_or_else(|| launch.earlier_choice(system));
+    let devices = Devices::expected(system, &choice)?;
+    let settings = Settings::new(Runner::of(manifest), &devices);
+    let service = launch.service.or_else(|| Service::read(system));
     let manager = service.as_ref().map(|service| service.manager).unwrap_or_default();
-    let drop_in = systemd.then(|| DropIn::file(system, manager, &gpus, &settings)).transpose()?;
-    let change = install(drop_in.as_ref())?;
-    if systemd && service.is_none() {
-        progress::warn(how_to_make_a_unit(system, &ollama.program()));
+    let drop_in = systemd.then(|| DropIn::new(system, ollama, manager, &devices)).transpose()?;
+    drop_in.iter().try_for_each(DropIn::require_writable).map_err(Error::from)?;
+    let change = install()?;
+    drop_in.iter().try_for_each(DropIn::write)?;
+    match service.filter(|_| systemd) {
+        Some(service) => settings.conflicts(&service.own).into_iter().for_each(progress::warn),
+        None if systemd => progress::warn(how_to_make_a_unit(system, &ollama.program())),
+        None => {}
     }
-    Ok(Installed { change, settings: settings.variables })
+    let drop_in = drop_in.map(|drop_in| drop_in.file.path);
+    Ok(Installed { change, drop_in, settings: Some(settings.variables) })
 }
 
-pub fn roll_back(system: &System, ollama: &Ollama, name: Option<Name>) -> Result<Change, Error> {
+pub fn roll_back(system: &System, ollama: &Ollama, name: Option<Name>) -> Result<Installed, Error> {
     install::roll_back(system, &ollama.prefix, name, &|kept| admit(system, ollama, kept))
+        .map(Installed::plain)
 }
 
-pub fn uninstall(system: &System, ollama: &Ollama, name: Option<Name>) -> Result<Change, Error> {
-    // First, or the units would take the removal for an upgrade.
-    if name.as_ref().is_none_or(|name| name.as_str() == RECIPE) {
-        follow::remove(system, ollama)?;
+/// A runner takes its drop-in and the units of `--follow` with it, unless they are to be kept.
+pub fn uninstall(
+    system: &System,
+    ollama: &Ollama,
+    name: Option<Name>,
+    keep_units: bool,
+) -> Result<Installed, Error> {
+    let (prefix, programs) =
+        (&ollama.prefix, [DropIn::program(ollama).path, follow::program(ollama).path]);
+    // A failed attempt of `--follow` leaves units with no runner.
+    let has_units = programs.iter().any(|program| program.exists());
+    let left =
+        RECIPE.parse().ok().filter(|own| has_units && name.as_ref().is_none_or(|name| name == own));
+    let name = install::installed_name(prefix, name).or_else(|missing| left.ok_or(missing))?;
+    let receipt = install::receipt(prefix, name.as_str())?;
+    if keep_units || !(is_runners(&receipt.home) || name.as_str() == RECIPE) {
+        return install::uninstall(prefix, &name, &[]).map(Installed::plain);
     }
-    install::uninstall(&ollama.prefix, name)
+    let drop_ins = DropIn::all_of(system, ollama, receipt.drop_in.as_ref());
+    let following = follow::managers(system, ollama);
+    let folders = drop_ins.iter().filter_map(|file| file.parent().map(Path::to_owned));
+    for folder in folders.chain(following.iter().map(|manager| manager.own_folder(system))) {
+        require_writable(&folder)?;
+    }
+    // The units wait for the files to be still, and are gone by then.
+    let mut removed = Installed::plain(install::uninstall(prefix, &name, &programs)?);
+    following.into_iter().try_for_each(|manager| follow::remove(system, manager))?;
+    for file in drop_ins {
+        if stamp::remove(&file)? {
+            // It stays if another drop-in is in it.
+            let _ = fs_err::remove_dir(file.parent().unwrap_or(&file));
+            removed.drop_in = Some(file);
+        } else {
+            progress::warn(format_args!("{} has been edited, so it stays", file.display()));
+        }
+    }
+    Ok(removed)
 }
 
-pub fn is_of_runner(change: &Change) -> bool {
+fn is_runners(home: &RelativePath) -> bool {
     let runner = RelativePath::fixed(RUNNER);
-    [in_lib64(&runner), runner].contains(&change.home)
+    [in_lib64(&runner), runner].contains(home)
 }
 
 /// The prefix's newest runner, whether or not it is still in use, and its kept copy.

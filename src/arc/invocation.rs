@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::io::Write;
 use std::process::{Command, Stdio};
 
 use super::Fault;
@@ -11,11 +12,12 @@ use crate::progress;
 #[derive(Clone)]
 pub struct Invocation {
     words: Vec<OsString>,
+    input: Option<Vec<u8>>,
 }
 
 impl Invocation {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Self { words: vec![program.as_ref().to_owned()] }
+        Self { words: vec![program.as_ref().to_owned()], input: None }
     }
 
     pub fn arg(self, word: impl AsRef<OsStr>) -> Self {
@@ -25,6 +27,11 @@ impl Invocation {
     pub fn args(mut self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.words.extend(words.into_iter().map(|word| word.as_ref().to_owned()));
         self
+    }
+
+    /// For stdin, which other users cannot read as they can a command line.
+    pub fn input(self, bytes: Vec<u8>) -> Self {
+        Self { input: Some(bytes), ..self }
     }
 
     pub fn privileged(mut self, needs_root: bool) -> Self {
@@ -46,7 +53,16 @@ impl Invocation {
     /// Shows it, and lets only its errors and questions through.
     pub fn run(&self) -> Result<(), Fault> {
         progress::say("Running", self);
-        match self.command().stdout(Stdio::null()).status() {
+        let run = || {
+            let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::inherit() };
+            let mut child = self.command().stdin(stdin).stdout(Stdio::null()).spawn()?;
+            if let Some((mut stdin, input)) = child.stdin.take().zip(self.input.as_ref()) {
+                // One that does not read it has failed, and its status says so.
+                let _ = stdin.write_all(input);
+            }
+            child.wait()
+        };
+        match run() {
             Ok(status) if status.success() => Ok(()),
             Ok(status) => Err(self.failed(&status)),
             Err(error) => Err(self.failed(&error)),

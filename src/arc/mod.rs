@@ -10,10 +10,12 @@ pub mod install;
 mod invocation;
 mod log;
 mod ollama;
+pub mod prestart;
 mod server;
 pub mod setup;
 mod supplier;
 pub mod testbed;
+mod units;
 
 use crate::process;
 pub use invocation::quote;

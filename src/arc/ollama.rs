@@ -11,8 +11,11 @@ use super::library::{Library, Shortfall};
 use super::{Error, Fault, some_of};
 use crate::artifact::{Artifact, METADATA_FOLDER, Manifest, in_lib64};
 use crate::process::Process;
+use crate::install::RECORDS;
 use crate::recipe::{Family, Place};
 use crate::store::RelativePath;
+use crate::system::Owner;
+use crate::usage::Usage;
 
 pub const RECIPE: &str = "ollama-sycl";
 /// The output that brings Ollama.
@@ -26,6 +29,9 @@ pub const BACKEND: &str = "libggml-sycl.so";
 const GGML_BASE: &str = "libggml-base.so";
 /// Only a ggml that has Ollama's ABI patches exports this.
 const PATCHED_ABI_MARK: &str = "ggml_backend_sched_set_batch_size";
+/// What an Ollama that was built from source calls itself. `install` has its owner name it.
+pub const UNNAMED: &str = "0.0.0";
+const READ_ONLY: [&str; 2] = ["/snap", "/nix/store"];
 const TIME_TO_ANSWER: Duration = Duration::from_mins(1);
 
 /// Whose ggml a runner is built for: Ollama's patched copy, or llama.cpp's own.
@@ -58,23 +64,58 @@ pub struct Ollama {
 }
 
 impl Ollama {
+    /// The one in `prefix`, or else the one that [`Ollama::locate`] finds.
+    pub fn find(system: &System, prefix: Option<&Path>) -> Result<Self, Error> {
+        let ollama = match prefix {
+            Some(prefix) => Self { prefix: std::path::absolute(prefix)? },
+            None => Self::locate(system)?,
+        };
+        if system.is_mounted() {
+            let places = [ollama.program(), ollama.libraries(), ollama.prefix.join(RECORDS)];
+            places.iter().try_for_each(|place| system.require_inside(place))?;
+        }
+        Ok(ollama)
+    }
+
     /// The one that the service runs, else the one on `PATH`, else one in a usual place.
     pub fn locate(system: &System) -> Result<Self, Fault> {
-        let in_service = Service::read(system).and_then(|service| service.program);
-        let on_path = which::which_all("ollama").into_iter().flatten();
-        let usual = ["/usr/local/bin/ollama", "/usr/bin/ollama"].map(|path| system.path(path));
-        let own = dirs::home_dir().map(|home| system.path(home.join(".local").join(PROGRAM)));
-        let programs = in_service.into_iter().chain(on_path).chain(usual).chain(own);
-        let prefix = programs
-            .filter_map(|program| fs_err::canonicalize(program).ok())
-            .filter(|program| program.ends_with(PROGRAM))
-            .find_map(|program| Some(program.parent()?.parent()?.to_owned()));
+        let prefix = programs(system).find_map(|(_, real)| prefix_of(system, &real));
         prefix.map(|prefix| Self { prefix }).ok_or_else(|| {
-            Fault::new(
-                "no Ollama is installed as a service, on PATH, in /usr/local, in /usr or in ~/.local",
-                "name the folder above its bin/ with --prefix",
-            )
+            Self::out_of_reach(system).unwrap_or_else(|| {
+                Fault::new(
+                    "no Ollama is installed as a service, on PATH, in /usr/local, in /usr or in ~/.local",
+                    "`bundle setup` installs one, or name the folder above its bin/ with --prefix",
+                )
+            })
         })
+    }
+
+    /// An Ollama that is there, and can take no runner.
+    pub fn out_of_reach(system: &System) -> Option<Fault> {
+        let (named, real) = programs(system).find(|(_, real)| prefix_of(system, real).is_none())?;
+        let (named, real) = (named.display(), system.inside(&real));
+        Some(Fault::new(
+            format!(
+                "Ollama is {named}, which runs {}: a snap, a wrapper or a read-only package takes no runner",
+                real.display()
+            ),
+            "remove it and run `bundle setup`, which installs Ollama's own build, or name a prefix with --prefix",
+        ))
+    }
+
+    /// Root runs a user's Ollama, and loads their libraries, only with that user's rights.
+    pub fn as_owner<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
+        let places = [
+            self.program(),
+            self.prefix.join("bin"),
+            self.runner(),
+            self.libraries(),
+            self.prefix.clone(),
+        ];
+        Owner::act(Owner::of(&places).as_ref(), work)
     }
 
     pub fn program(&self) -> PathBuf {
@@ -111,7 +152,22 @@ impl Ollama {
             .unwrap_or_else(|| self.libraries().join(GGML_BASE))
     }
 
+    /// Its version, or `named` for one that was built from source and does not know its own.
+    pub fn release(&self, named: Option<&str>) -> miette::Result<String> {
+        let version = self.version()?;
+        if version != UNNAMED {
+            return Ok(version);
+        }
+        let message = format!("the Ollama in {} calls itself {UNNAMED}", self.prefix.display());
+        let remedy = "name the release that it was built from, as in --with ollama=0.40.18";
+        Ok(named.ok_or_else(|| Usage::new(message, remedy))?.trim_start_matches('v').to_owned())
+    }
+
     pub fn version(&self) -> Result<String, Error> {
+        self.as_owner(|| self.ask_version())
+    }
+
+    fn ask_version(&self) -> Result<String, Error> {
         let program = self.program();
         let silent = |cause: String| {
             Fault::new(
@@ -141,7 +197,7 @@ impl Ollama {
         let found = self.version()?;
         let wanted = manifest.identity.version.as_deref().unwrap_or("an unnamed release");
         let place = self.prefix.display();
-        if found != wanted {
+        if found != wanted && found != UNNAMED {
             let problem = format!("the runner is for Ollama {wanted}, and {place} has {found}");
             return Err(Fault::new(problem, right_build(&found, wanted)).into());
         }
@@ -179,6 +235,26 @@ impl Ollama {
     }
 }
 
+/// Each `ollama` that there is, as it is named and as it really is, in the order of preference.
+fn programs(system: &System) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    let in_service = Service::read(system).and_then(|service| service.program);
+    let path = crate::variables::inherited().remove("PATH").unwrap_or_default();
+    let on_path: Vec<_> =
+        std::env::split_paths(&path).filter_map(|at| std::path::absolute(at).ok()).collect();
+    let usual = ["/usr/local/bin", "/usr/bin", "/snap/bin"].map(PathBuf::from);
+    let own = dirs::home_dir().map(|home| home.join(".local/bin"));
+    let in_folders =
+        on_path.into_iter().chain(usual).chain(own).map(|folder| folder.join("ollama"));
+    let named = in_service.into_iter().chain(in_folders).map(|program| system.inside(&program));
+    named.map(|named| (named.clone(), system.resolve(&named))).filter(|(_, real)| real.is_file())
+}
+
+fn prefix_of(system: &System, program: &Path) -> Option<PathBuf> {
+    let is_read_only = READ_ONLY.iter().any(|folder| system.inside(program).starts_with(folder));
+    Some(program.parent()?.parent()?.to_owned())
+        .filter(|_| program.ends_with(PROGRAM) && !is_read_only)
+}
+
 /// With the build that would run on this host.
 pub fn unmet_floor(shortfall: &Shortfall) -> Fault {
     let mut fault = shortfall.on_host();
@@ -186,6 +262,20 @@ pub fn unmet_floor(shortfall: &Shortfall) -> Fault {
         fault.remedy = "`bundle build --output full` carries Ollama and a newer libstdc++".into();
     }
     fault
+}
+
+/// Refuses a runner that is for another release than `--with ollama=` names.
+pub fn check_named(runner: &Manifest, named: Option<&str>) -> Result<(), Fault> {
+    let wanted = runner.identity.version.as_deref().unwrap_or_default();
+    let named = named.map(|named| named.trim_start_matches('v'));
+    match named.filter(|named| *named != wanted && !named.eq_ignore_ascii_case("latest")) {
+        Some(named) => {
+            let problem =
+                format!("the runner is for Ollama {wanted}, and this one is named {named}");
+            Err(Fault::new(problem, right_build(named, wanted)))
+        }
+        None => Ok(()),
+    }
 }
 
 pub fn is_runner(manifest: &Manifest) -> bool {

@@ -53,7 +53,7 @@ impl Supplier {
 }
 
 /// The one that `--with` names.
-fn named_release(query: &Query) -> Option<&str> {
+pub(super) fn named_release(query: &Query) -> Option<&str> {
     let mut pairs = query.settings.iter().filter_map(|setting| setting.split_once('='));
     Some(pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(RELEASE))?.1.trim())
 }

@@ -7,9 +7,9 @@ use clap::value_parser;
 use serde::Serialize;
 
 use super::place::Place;
+use crate::arc::SMALL_MODEL;
 use crate::arc::bench::{self, Backend, Bench, Comparison, Measured, Spread, Workload};
 use crate::arc::doctor::Model;
-use crate::arc::{Ollama, SMALL_MODEL};
 use crate::cli::Context;
 use crate::cli::report::{Outcome, Report};
 
@@ -52,8 +52,8 @@ struct Benched {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let (system, prefix) = self.place.find()?;
-        let bench = Bench::new(&system, Ollama { prefix })?;
+        let (system, ollama) = self.place.find()?;
+        let bench = Bench::new(&system, ollama)?;
         let (name, file) = if let Some(file) = self.model {
             (file.display().to_string(), file)
         } else {

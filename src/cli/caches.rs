@@ -4,6 +4,7 @@ use super::Context;
 use crate::arc::Supplier;
 use crate::build::Builder;
 use crate::cache::{Address, Caches, Error, Publisher, SecretKey, TrustedKey};
+use crate::install::source::Trust;
 use crate::remote::{self, Remote};
 use crate::store::Store;
 use crate::variables;
@@ -61,6 +62,16 @@ impl Trusted {
         let remote = self.remote.clone().filter(|text| !text.trim().is_empty());
         let caches = self.open(context, None)?;
         Ok(Supplier { access: context.access(), jobs: context.jobs(), caches, remote })
+    }
+
+    /// For an artifact that is built already.
+    pub fn for_file(&self) -> Result<Trust, Error> {
+        let keys = self.trust.iter().filter(|key| !key.is_empty()).map(|key| TrustedKey::load(key));
+        let is_flag = |word: std::ffi::OsString| word.as_encoded_bytes().starts_with(b"--trust");
+        Ok(Trust {
+            keys: keys.collect::<Result<_, _>>()?,
+            is_standing: !std::env::args_os().any(is_flag),
+        })
     }
 
     /// Whoever signs trusts their own key.

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use super::place::Place;
 use crate::arc::doctor::{self, Diagnosis, Finding, Status};
-use crate::arc::host::Variables;
 use crate::cli::Context;
 use crate::cli::report::{Exit, Outcome, Report, file_error};
 
@@ -20,6 +19,10 @@ pub struct Arguments {
     /// Also load this GGUF file, and report what falls back to the CPU
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
+
+    /// Name the release of an Ollama that calls itself 0.0.0
+    #[arg(long = "with", value_name = "ollama=VERSION", value_parser = release)]
+    release: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -30,11 +33,16 @@ pub struct ProbeArguments {
     only_load: bool,
 }
 
+fn release(text: &str) -> Result<String, &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("ollama"));
+    pair.map(|(_, release)| release.trim().to_owned()).ok_or("write ollama=VERSION")
+}
+
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let Place { prefix, root } = self.place;
         let (system, model) = (root.system()?, self.model.as_deref());
-        context.finish(&doctor::examine(&system, prefix.as_deref(), model, &Variables::new())?)
+        context.finish(&doctor::examine(&system, prefix.as_deref(), model, self.release, None)?)
     }
 }
 

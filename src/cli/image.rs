@@ -14,6 +14,7 @@ use crate::cli::caches::Trusted;
 use crate::cli::report::{Outcome, Report, file_error, size};
 use crate::cli::selection::Selection;
 use crate::image::{BaseSource, Draft, Image, Port, Start};
+use crate::install::source::Archive;
 use crate::recipe::Place;
 use crate::store::{Digest, require_replaceable};
 use crate::usage::Usage;
@@ -118,7 +119,8 @@ impl Arguments {
         let (store, caches) = (context.store()?, self.caches.open(context, None)?);
         let builder = self.caches.builder(context, &store, &caches)?;
         let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
-        let artifact = Artifact::open(&obtain(&mut self.selection, output, context, &builder)?)?;
+        let file = obtain(&mut self.selection, output, context, &builder, &self.caches)?;
+        let artifact = Artifact::open(&file)?;
         let name = self.name(&artifact)?;
         let start = Start { variables: self.variables, user: self.user, ports: self.ports };
         let server = self.entrypoint.is_none().then(|| image::server(&artifact.manifest));
@@ -170,6 +172,7 @@ fn obtain(
     default_output: Option<&str>,
     context: &Context,
     builder: &Builder<'_>,
+    caches: &Trusted,
 ) -> miette::Result<PathBuf> {
     let named = PathBuf::from(&selection.recipe);
     if Place::of_recipe(&selection.recipe).is_ok() || !named.exists() {
@@ -177,7 +180,7 @@ fn obtain(
         return Ok(builder.obtain(&selection.load(context)?.target()?, true)?.path);
     }
     if selection.query().is_bare() {
-        return Ok(named);
+        return Archive::File(named).verified(&context.access(), &caches.for_file()?);
     }
     let message = format!(
         "{} is built already, so --with, --output and --source do nothing",

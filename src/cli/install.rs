@@ -8,14 +8,12 @@ use super::caches::Trusted;
 use super::place::{Device, Place};
 use super::report::{Outcome, Report};
 use crate::arc::host::Manager;
-use crate::arc::{Ollama, install};
+use crate::arc::install;
 use crate::artifact::Artifact;
-use crate::cache::TrustedKey;
 use crate::install::Change;
 use crate::install::source::Source;
 use crate::recipe::{Name, Replacement};
 use crate::selection::Query;
-use crate::usage::Usage;
 
 #[derive(clap::Args)]
 #[command(mut_arg("trust", |trust| trust.help("Require this key's signature on a file, a URL or a cache's entry: a public key, or its file")))]
@@ -27,7 +25,7 @@ pub struct Arguments {
     #[command(flatten)]
     place: Place,
 
-    /// Write the GPU settings to a drop-in of ollama.service
+    /// Have ollama.service get its GPU settings at each start, by a drop-in
     #[arg(long)]
     systemd: bool,
 
@@ -59,77 +57,80 @@ pub struct Installed {
     place: Place,
 }
 
+#[derive(clap::Args)]
+pub struct Uninstall {
+    #[command(flatten)]
+    installed: Installed,
+
+    /// For an attempt of `setup --follow` that takes its runner back
+    #[arg(long, hide = true)]
+    keep_units: bool,
+}
+
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let Self { settings, output, replacements, .. } = self;
         let source = Source::of(self.artifact)?;
-        let (system, prefix) = self.place.find()?;
-        let ollama = Ollama { prefix };
-        let query = Query { recipe: String::new(), settings, output, replacements };
+        let (system, ollama) = self.place.find()?;
+        let recipe =
+            if let Source::Recipe(recipe) = &source { recipe.clone() } else { String::new() };
+        let query = Query { recipe, settings, output, replacements };
+        install::check_query(&query, matches!(source, Source::Built(_)), &ollama)?;
         let file = match source {
-            Source::Recipe(recipe) => {
-                self.caches.supplier(context)?.build_for(&Query { recipe, ..query }, &ollama)?
-            }
-            Source::Built(built) if query.is_bare() => {
-                let keys = self.caches.trust.iter().map(|key| TrustedKey::load(key));
-                built.verified(&context.access(), &keys.collect::<Result<Vec<_>, _>>()?)?
-            }
-            Source::Built(_) => {
-                let message = "--with, --output and --source need a recipe";
-                return Err(Usage::new(message, "leave them out, or name a recipe").into());
-            }
+            Source::Recipe(_) => self.caches.supplier(context)?.build_for(&query, &ollama)?,
+            Source::Built(built) => built.verified(&context.access(), &self.caches.for_file()?)?,
         };
         let (artifact, choice) = (Artifact::open(&file)?, self.device.device);
-        context.finish(&install::install(&system, &ollama, &artifact, choice, self.systemd)?)
+        context.finish(&install::install(
+            &system,
+            &ollama,
+            &artifact,
+            &query,
+            choice,
+            self.systemd,
+        )?)
     }
 }
 
 impl Installed {
     pub fn roll_back(self, context: &Context) -> Outcome {
-        let (system, prefix) = self.place.find()?;
-        context.finish(&install::roll_back(&system, &Ollama { prefix }, self.name)?)
+        let (system, ollama) = self.place.find()?;
+        context.finish(&install::roll_back(&system, &ollama, self.name)?)
     }
+}
 
-    pub fn uninstall(self, context: &Context) -> Outcome {
-        let (system, prefix) = self.place.find()?;
-        context.finish(&install::uninstall(&system, &Ollama { prefix }, self.name)?)
+impl Uninstall {
+    pub fn run(self, context: &Context) -> Outcome {
+        let (system, ollama) = self.installed.place.find()?;
+        context.finish(&install::uninstall(&system, &ollama, self.installed.name, self.keep_units)?)
     }
 }
 
 impl fmt::Display for install::Installed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.change.fmt(f)?;
-        if self.change.drop_in.is_none() && !self.settings.is_empty() {
-            writeln!(f, "It needs these settings, which --systemd gives to its service:")?;
-            self.settings.iter().try_for_each(|(name, value)| writeln!(f, "  {name}={value}"))?;
-        }
-        Ok(())
-    }
-}
-
-impl Report for install::Installed {}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, prefix) = (&self.name, self.prefix.display());
-        match (&self.from, &self.to) {
+        let Change { name, prefix, from, to, .. } = &self.change;
+        let prefix = prefix.display();
+        match (from, to) {
             (Some(from), Some(to)) if from != to => {
                 writeln!(f, "Switched {name} in {prefix} from {from} to {to}")?;
             }
             (_, Some(to)) => writeln!(f, "Installed {name} {to} in {prefix}")?,
             (_, None) => writeln!(f, "Removed {name} from {prefix}")?,
         }
-        match &self.drop_in {
-            Some(file) => {
-                let verb = if self.to.is_some() { "Wrote" } else { "Removed" };
-                writeln!(f, "{verb} {}", file.display())?;
-                let systemctl = Manager::of_drop_in(file).systemctl();
-                writeln!(f, "Now run: {systemctl} daemon-reload && {systemctl} restart ollama")
-            }
-            None if install::is_of_runner(self) => writeln!(f, "Now restart Ollama."),
-            None => Ok(()),
+        if let Some(file) = &self.drop_in {
+            writeln!(f, "{} {}", if to.is_some() { "Wrote" } else { "Removed" }, file.display())?;
+            let systemctl = Manager::of_drop_in(file).systemctl();
+            return writeln!(f, "Now run: {systemctl} daemon-reload && {systemctl} restart ollama");
         }
+        if self.is_runner() {
+            writeln!(f, "Now restart Ollama.")?;
+        }
+        let Some(settings) = self.settings.as_ref().filter(|it| !it.is_empty()) else {
+            return Ok(());
+        };
+        writeln!(f, "It needs these settings, which --systemd gives to its service:")?;
+        settings.iter().try_for_each(|(name, value)| writeln!(f, "  {name}={value}"))
     }
 }
 
-impl Report for Change {}
+impl Report for install::Installed {}

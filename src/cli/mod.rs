@@ -104,7 +104,7 @@ enum Command {
     /// Switch a prefix back to the version that was installed before
     Rollback(install::Installed),
     /// Remove what `install` put in a prefix
-    Uninstall(install::Installed),
+    Uninstall(install::Uninstall),
     /// Write an OCI image: of Ollama, its runner and Intel's GPU driver, or of any artifact
     Image(Box<image::Arguments>),
     /// Write a compose file for the image and a chat interface
@@ -116,6 +116,9 @@ enum Command {
     /// The child process in which `doctor` loads a runner
     #[command(hide = true)]
     Probe(doctor::ProbeArguments),
+    /// What ollama.service runs before each start
+    #[command(hide = true)]
+    Prestart(setup::PrestartArguments),
 
     /// Print shell completions, the man page, the command reference or the recipe schema
     Generate(generate::Arguments),
@@ -146,12 +149,13 @@ impl Command {
             Self::Setup(arguments) => arguments.run(context),
             Self::Install(arguments) => arguments.run(context),
             Self::Rollback(arguments) => arguments.roll_back(context),
-            Self::Uninstall(arguments) => arguments.uninstall(context),
+            Self::Uninstall(arguments) => arguments.run(context),
             Self::Image(arguments) => arguments.run(context),
             Self::Compose(arguments) => arguments.run(context),
             Self::Doctor(arguments) => arguments.run(context),
             Self::Bench(arguments) => arguments.run(context),
             Self::Probe(arguments) => arguments.run(),
+            Self::Prestart(arguments) => arguments.run(),
             Self::Generate(arguments) => arguments.run(context),
         }
     }

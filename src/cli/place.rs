@@ -30,19 +30,16 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn find(&self) -> Result<(System, PathBuf), Error> {
+    pub fn find(&self) -> Result<(System, Ollama), Error> {
         let system = self.root.system()?;
-        let prefix = match &self.prefix {
-            Some(prefix) => std::path::absolute(prefix)?,
-            None => Ollama::locate(&system)?.prefix,
-        };
-        Ok((system, prefix))
+        let ollama = Ollama::find(&system, self.prefix.as_deref())?;
+        Ok((system, ollama))
     }
 }
 
 #[derive(clap::Args)]
 pub struct Device {
-    /// `discrete`, `integrated`, `all` or a PCI address; by default the discrete GPU if any
+    /// `discrete`, `cards`, `integrated`, `all`, or PCI addresses with commas; by default the card with the most memory and its like, else the integrated GPU
     #[arg(long, value_name = "GPU")]
     pub device: Option<Choice>,
 }

@@ -8,10 +8,13 @@ use super::caches::Trusted;
 use super::place::{Device, Place};
 use super::report::{Exit, Outcome, Report, file_error, size};
 use super::selection::Selection;
-use crate::arc::host::UNIT;
+use crate::arc::host::{Gpu, UNIT};
+use crate::arc::prestart;
 use crate::arc::setup::{Finished, From, Plan, PlannedRunner, Setup, Stage};
 use crate::build::Origin;
 use crate::system::Fault;
+use crate::variables::BUNDLE_FOLLOW_CACHES;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,8 +46,31 @@ pub struct Arguments {
     stage: Option<Stage>,
 }
 
+#[derive(clap::Args)]
+pub struct PrestartArguments {
+    /// The file to write the settings to
+    file: PathBuf,
+
+    #[command(flatten)]
+    place: Place,
+
+    #[command(flatten)]
+    device: Device,
+}
+
+impl PrestartArguments {
+    pub fn run(self) -> Outcome {
+        let (system, ollama) = self.place.find()?;
+        prestart::run(&system, &ollama, &self.device.device.unwrap_or_default(), &self.file)?;
+        Ok(Exit::Success)
+    }
+}
+
 impl Arguments {
-    pub fn run(self, context: &Context) -> Outcome {
+    pub fn run(mut self, context: &Context) -> Outcome {
+        let private =
+            BUNDLE_FOLLOW_CACHES.text().filter(|_| self.stage.is_some()).unwrap_or_default();
+        self.caches.addresses.cache.extend(private.split_whitespace().map(str::to_owned));
         let setup = Setup {
             system: self.place.root.system()?,
             prefix: self.place.prefix,
@@ -113,8 +139,16 @@ impl fmt::Display for Plan {
                 writeln!(f, "{:10}{line}", console::style(label).bold())
             })
         };
-        let mut gpus: Vec<String> = self.gpus.iter().map(ToString::to_string).collect();
+        let line = |gpu: &Gpu| {
+            format!("{gpu}{}", if self.chosen.contains(&gpu.address) { " (chosen)" } else { "" })
+        };
+        let mut gpus: Vec<String> = self.gpus.iter().map(line).collect();
         gpus.extend(gpus.is_empty().then(|| "no Intel GPU on the PCI bus".to_owned()));
+        gpus.extend(
+            self.other_gpus
+                .iter()
+                .map(|gpu| format!("{gpu}, which keeps Vulkan and its own backend")),
+        );
         part("GPU", &gpus)?;
 
         let (prefix, PlannedRunner { release, brings_ollama, from, download }) =
@@ -138,6 +172,13 @@ impl fmt::Display for Plan {
         };
         let relation = if *brings_ollama { "with" } else { "for" };
         part("Runner", &[format!("{relation} Ollama {release}, {from}")])?;
+        let settings = self.settings.iter().map(|(name, value)| format!("{name}={value}"));
+        let vulkan = "Vulkan gives up Intel's GPUs, but only while SYCL lists the chosen one";
+        part(
+            "Settings",
+            &settings.chain(self.yields_vulkan.then(|| vulkan.to_owned())).collect::<Vec<_>>(),
+        )?;
+        part("Your own", &self.conflicts)?;
         part("Service", &self.drop_in)?;
         let nothing = ["nothing to change".to_owned()];
         part("Commands", if self.commands.is_empty() { &nothing } else { &self.commands })?;

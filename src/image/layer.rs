@@ -36,7 +36,7 @@ impl Layer {
     /// Kept in the store, so that a new backend compresses only its own layer.
     pub fn of(store: &Store, name: &'static str, files: &Files) -> Result<Self, store::Error> {
         let [blob, diff_id] = ["layer.tar.gz", "diff-id"].map(RelativePath::fixed);
-        let key = Digest::of_value("image layer 1", &files.tree);
+        let key = Digest::of_work("image layer", &files.tree);
         let tree = store.memoize(key, || {
             progress::say("Compressing", format_args!("the {name} layer"));
             let (mut writer, mut uncompressed) = (store.writer()?, String::new());

@@ -34,7 +34,7 @@ const CERTIFICATE_FILES: [&str; 3] =
 /// An image that has its base, and not yet its artifact. It must outlive the finished image.
 pub struct Draft<'a> {
     fetcher: &'a Fetcher<'a>,
-    artifact: &'a Artifact,
+    pub artifact: &'a Artifact,
     start: &'a Start,
     pub parts: Parts,
     base: Base,

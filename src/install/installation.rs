@@ -208,7 +208,10 @@ impl Installation {
 
     fn remove_empty_folders(&self) -> io::Result<()> {
         let folders = self.receipt.folders.iter().map(|folder| self.prefix.join(folder));
-        let folders: std::collections::BTreeSet<PathBuf> = folders.collect();
+        // Release 0.1 also listed a drop-in's folder, which is not the prefix's to remove.
+        let is_own =
+            |folder: &PathBuf| folder.starts_with(&self.prefix) || self.prefix.starts_with(folder);
+        let folders: std::collections::BTreeSet<PathBuf> = folders.filter(is_own).collect();
         folders.iter().rev().try_for_each(|folder| disk::remove_if_empty(folder))
     }
 }

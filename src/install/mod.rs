@@ -9,6 +9,7 @@ pub mod source;
 pub mod stamp;
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use installation::RECORDS;
@@ -17,20 +18,19 @@ use placement::Placement;
 use receipt::Receipt;
 pub use receipt::Version;
 use serde::Serialize;
-use stamp::Stamped;
 
 use crate::artifact::{self, Artifact};
 use crate::lock::PLATFORM;
 use crate::progress;
 use crate::recipe::{Name, list};
-use crate::store::{Digest, RelativePath, TreeWriter};
+use crate::store::{Digest, RelativePath, Scratch, TreeWriter, remove_all};
 use crate::system::library::Shortfall;
-use crate::system::{Error, Fault, System, children, describe, file_name, unpack_verified};
+use crate::system::{Error, Fault, Owner, System, children, describe, file_name, unpack_verified};
 
 /// The paths of an artifact that a prefix has elsewhere.
 pub type Moves = BTreeMap<RelativePath, RelativePath>;
 /// Judges the unpacked artifact, beyond what its manifest asks of any host.
-pub type Condition<'a> = &'a dyn Fn(&Artifact) -> Result<Moves, Error>;
+pub type Condition<'a> = &'a (dyn Fn(&Artifact) -> Result<Moves, Error> + Sync);
 
 /// What a command did to a prefix.
 #[derive(Serialize)]
@@ -39,8 +39,6 @@ pub struct Change {
     pub prefix: PathBuf,
     pub from: Option<Version>,
     pub to: Option<Version>,
-    /// The drop-in that was written or removed.
-    pub drop_in: Option<PathBuf>,
     #[serde(skip)]
     pub home: RelativePath,
 }
@@ -50,12 +48,14 @@ pub fn install(
     artifact: &Artifact,
     prefix: &Path,
     condition: Condition<'_>,
-    drop_in: Option<&Stamped>,
 ) -> Result<Change, Error> {
     let manifest = &artifact.manifest;
     let name: Name = manifest.identity.name.parse().map_err(|error| {
         Fault::new(format!("the artifact has a bad name: {error}"), "build it again")
     })?;
+    let shared =
+        Owner::of(&[prefix.to_owned()]).map(|owner| share(artifact, &owner)).transpose()?;
+    let artifact = shared.as_ref().map_or(artifact, |(copy, ..)| copy);
     change(prefix, &name, |installation| {
         installation.settle()?;
         installation.require_same_software(manifest)?;
@@ -69,25 +69,30 @@ pub fn install(
         let kept = installation.kept(id);
         disk::make_folders(kept.parent().unwrap_or(&kept))?;
         disk::switch(&unpacked.root, &kept)?;
-        if let Some(drop_in) = drop_in {
-            let folder = drop_in.path.parent().unwrap_or(&drop_in.path);
-            installation.claim_folders(disk::missing_folders(folder));
-            // Now, so that a lack of rights shows before the runner is switched.
-            disk::make_folders(folder)?;
-            rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).map_err(|errno| {
-                std::io::Error::new(errno.kind(), format!("{}: {errno}", folder.display()))
-            })?;
-            installation.receipt.drop_in = Some(drop_in.path.clone());
-        }
         let history = &mut installation.receipt.versions;
         if history.last().is_none_or(|last| last.id != id) {
             let identity = manifest.identity.clone();
             history.push(Version { id, release: identity.version, options: identity.options });
         }
         installation.switch_to(id, &placement)?;
-        drop_in.map(Stamped::write).transpose()?;
-        Ok(drop_in.map(|drop_in| drop_in.path.clone()))
+        Ok(())
     })
+}
+
+/// A copy that `owner` can read, and others cannot. It lasts as long as the rest of the result.
+fn share(
+    artifact: &Artifact,
+    owner: &Owner,
+) -> Result<(Artifact, TreeWriter, tempfile::TempDir), Error> {
+    let folder = tempfile::tempdir()?;
+    let mut writer = TreeWriter::new(Scratch::new_in(folder.path())?);
+    unpack_verified(artifact, &mut writer)?;
+    let root = writer.folder().root.clone();
+    for place in root.ancestors().take_while(|place| place.starts_with(folder.path())) {
+        std::os::unix::fs::chown(place, None, Some(owner.gid))?;
+        fs_err::set_permissions(place, PermissionsExt::from_mode(0o750))?;
+    }
+    Ok((artifact.copy_in(&root), writer, folder))
 }
 
 pub fn roll_back(
@@ -112,40 +117,51 @@ pub fn roll_back(
         }
         let placement = admit(system, installation, &artifact, condition)?;
         installation.switch_to(id, &placement)?;
-        Ok(None)
+        Ok(())
     })
 }
 
-pub fn uninstall(prefix: &Path, name: Option<Name>) -> Result<Change, Error> {
-    change(prefix, &installed_name(prefix, name)?, |installation| {
+/// `also` are files in the prefix that go with it, once nothing stands in the way.
+pub fn uninstall(prefix: &Path, name: &Name, also: &[PathBuf]) -> Result<Change, Error> {
+    change(prefix, name, |installation| {
         if !installation.receipt.versions.is_empty() {
             installation.require_ownership(&installation.receipt.home, std::iter::empty())?;
         }
-        let mut drop_in = installation.receipt.drop_in.clone();
-        if let Some(path) = drop_in.clone()
-            && !stamp::remove(&path)?
-        {
-            progress::warn(format_args!("{} has been edited, so it stays", path.display()));
-            drop_in = None;
-        }
         installation.clear()?;
-        Ok(drop_in)
+        Ok(also.iter().try_for_each(|file| remove_all(file))?)
     })
+}
+
+/// An empty one for what is not installed.
+pub fn receipt(prefix: &Path, name: &str) -> Result<Receipt, Error> {
+    Receipt::read(&record(prefix, name))
+}
+
+/// The file of that receipt.
+pub fn record(prefix: &Path, name: &str) -> PathBuf {
+    prefix.join(RECORDS).join(name).join(RECEIPT)
 }
 
 /// The newest version that the prefix has a receipt for, and the folder of its kept copy.
 pub fn recorded(prefix: &Path, name: &str) -> Option<(Version, PathBuf)> {
-    let records = prefix.join(RECORDS).join(name);
-    let version = Receipt::read(&records.join(RECEIPT)).ok()?.versions.pop()?;
-    let kept = records.join("versions").join(version.id.hex());
+    let version = receipt(prefix, name).ok()?.versions.pop()?;
+    let kept = record(prefix, name).with_file_name("versions").join(version.id.hex());
     Some((version, kept))
 }
 
-/// Runs `work`, which returns the drop-in that it touched, and tidies up whether or not it fails.
+/// Runs `work` with the rights of the prefix's owner, and tidies up whether or not it fails.
 fn change(
     prefix: &Path,
     name: &Name,
-    work: impl FnOnce(&mut Installation) -> Result<Option<PathBuf>, Error>,
+    work: impl FnOnce(&mut Installation) -> Result<(), Error> + Send,
+) -> Result<Change, Error> {
+    Owner::act(Owner::of(&[prefix.to_owned()]).as_ref(), || change_here(prefix, name, work))
+}
+
+fn change_here(
+    prefix: &Path,
+    name: &Name,
+    work: impl FnOnce(&mut Installation) -> Result<(), Error>,
 ) -> Result<Change, Error> {
     let mut installation = Installation::open(prefix, name)?;
     let in_use = |at: &Installation| at.live().map(|live| at.receipt.versions[live].clone());
@@ -159,9 +175,9 @@ fn change(
     }
     let (prefix, home) = (installation.prefix.clone(), installation.receipt.home.clone());
     let closed = installation.close();
-    let drop_in = outcome?;
+    outcome?;
     closed?;
-    Ok(Change { name: name.clone(), prefix, from, to, drop_in, home })
+    Ok(Change { name: name.clone(), prefix, from, to, home })
 }
 
 /// Decides whether the unpacked artifact may go in the prefix, and where.
@@ -209,7 +225,7 @@ fn admit(
 }
 
 /// `wanted`, or else the only artifact that the prefix has records of.
-fn installed_name(prefix: &Path, wanted: Option<Name>) -> Result<Name, Fault> {
+pub fn installed_name(prefix: &Path, wanted: Option<Name>) -> Result<Name, Fault> {
     let records = children(&prefix.join(RECORDS));
     // Only a kill leaves our folder without a receipt, and then it holds no file.
     let is_ours = |folder: &&PathBuf| {

@@ -24,6 +24,7 @@ pub struct Receipt {
     pub files: BTreeSet<RelativePath>,
     /// The folders that had to be made: relative to the prefix, or absolute if outside it.
     pub folders: BTreeSet<PathBuf>,
+    /// The file that release 0.1 wrote for a service.
     pub drop_in: Option<PathBuf>,
 }
 

@@ -9,7 +9,7 @@ use crate::cache::TrustedKey;
 use crate::fetch::{Fetcher, Pin, redact};
 use crate::recipe::{HashedUrl, Kind, Place};
 use crate::selection::StoreAccess;
-use crate::store::{Digest, RelativePath};
+use crate::store::{Area, Digest, RelativePath};
 use crate::system::{Error, Fault};
 use crate::usage::Usage;
 
@@ -29,17 +29,29 @@ pub enum Archive {
 
 impl Archive {
     /// The file, once it has the proof that it needs.
-    pub fn verified(self, access: &StoreAccess, keys: &[TrustedKey]) -> miette::Result<PathBuf> {
+    pub fn verified(self, access: &StoreAccess, trust: &Trust) -> miette::Result<PathBuf> {
         let file = match self {
-            Self::Url(url, digest) => return download(access, &url, digest, keys),
+            Self::Url(url, digest) => return download(access, &url, digest, &trust.keys),
             Self::File(file) => file,
         };
-        // A standing key must not shut out the user's own builds.
-        let is_own = crate::variables::BUNDLE_TRUST.text().is_some()
-            && access.folder().is_ok_and(|store| file.starts_with(store));
-        verify_beside(&file, if is_own { &[] } else { keys })?;
-        Ok(file)
+        let real = fs_err::canonicalize(&file).map_err(Error::from)?;
+        // Not its downloads, where a file lies that has failed this very check.
+        let is_own = || {
+            let store = access.open().ok()?;
+            let trees = store.path(Area::Trees, Digest::of(""));
+            Some(real.starts_with(fs_err::canonicalize(trees.parent()?).ok()?))
+        };
+        if !(trust.keys.is_empty() || trust.is_standing && is_own() == Some(true)) {
+            verify_beside(&file, &trust.keys)?;
+        }
+        Ok(real)
     }
+}
+
+pub struct Trust {
+    pub keys: Vec<TrustedKey>,
+    /// They are the environment's and not this command's, and so must not shut out the user's own builds.
+    pub is_standing: bool,
 }
 
 impl Source {
@@ -114,9 +126,6 @@ fn download(
 }
 
 fn verify_beside(file: &Path, keys: &[TrustedKey]) -> miette::Result<()> {
-    if keys.is_empty() {
-        return Ok(());
-    }
     if file.is_dir() {
         return Err(Usage::new(
             "a folder has no signature",

@@ -41,7 +41,8 @@ pub fn is_users(path: &Path) -> io::Result<bool> {
         Ok(_) => {
             let mut bytes = Vec::new();
             fs_err::File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
-            Ok(!is_untouched(&text::decode_lossy(&bytes)))
+            // A power cut can leave a file empty, or all zeros.
+            Ok(bytes.iter().any(|byte| *byte != 0) && !is_untouched(&text::decode_lossy(&bytes)))
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod error;
 pub mod library;
+mod owner;
 
 use std::ffi::OsStr;
 use std::io::Read;
@@ -9,11 +10,14 @@ use std::path::{Path, PathBuf};
 
 pub use error::{Error, Fault, describe, some_of, unpack_verified};
 use library::Library;
+pub use owner::Owner;
 
 use crate::closure::library_folders;
 use crate::text;
 
 const MAX_SETTINGS_BYTES: u64 = 16 << 20;
+/// As in Linux.
+const MAX_LINKS: usize = 40;
 
 /// The running system, or one that is mounted or made up in a folder.
 #[derive(Clone)]
@@ -31,6 +35,42 @@ impl System {
         self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
 
+    /// As [`System::path`], with each link followed as the system itself would, and so never out
+    /// of its folder. What is not there is kept as it is named.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let parts = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
+        let (mut pending, mut reached, mut links) = (parts(path), PathBuf::from("/"), 0);
+        while let Some(part) = pending.pop() {
+            match fs_err::read_link(self.path(reached.join(&part))) {
+                _ if part == ".." => drop(reached.pop()),
+                _ if part == "/" => reached = part.into(),
+                Ok(target) if links < MAX_LINKS => {
+                    pending.extend(parts(&target));
+                    links += 1;
+                }
+                _ if part == "." => {}
+                _ => reached.push(part),
+            }
+        }
+        self.path(reached)
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        self.root != Path::new("/")
+    }
+
+    /// Refuses a path of the running system that lies, or leads, outside this one.
+    pub fn require_inside(&self, path: &Path) -> Result<(), Fault> {
+        let real = Self { root: "/".into() }.resolve(path);
+        real.starts_with(&self.root).then_some(()).ok_or_else(|| {
+            let problem = format!("{} is outside --root {}", real.display(), self.root.display());
+            Fault::new(
+                problem,
+                "nothing was changed; give --prefix a folder below the root, by its real path",
+            )
+        })
+    }
+
     /// The reverse of [`System::path`]: a path as the system itself names it.
     pub fn inside(&self, path: &Path) -> PathBuf {
         Path::new("/").join(path.strip_prefix(&self.root).unwrap_or(path))
@@ -38,16 +78,12 @@ impl System {
 
     /// What a command needs to act on this system.
     pub fn arguments(&self) -> Vec<&OsStr> {
-        if self.root == Path::new("/") {
-            Vec::new()
-        } else {
-            vec!["--root".as_ref(), self.root.as_ref()]
-        }
+        if self.is_mounted() { vec!["--root".as_ref(), self.root.as_ref()] } else { Vec::new() }
     }
 
     /// Empty for a file that is missing or unreadable, as much of `/sys` may be.
     pub fn read(&self, path: impl AsRef<Path>) -> String {
-        read_text(&self.path(path))
+        read_text(&self.resolve(path.as_ref()))
     }
 
     /// A field of `os-release`.
@@ -101,4 +137,16 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
 
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The path, or else the nearest folder above it that is there.
+pub fn nearest(path: &Path) -> PathBuf {
+    path.ancestors().find(|place| place.exists()).unwrap_or(path).to_owned()
+}
+
+/// Whether files can be made in `folder`, once it has been made itself.
+pub fn require_writable(folder: &Path) -> std::io::Result<()> {
+    rustix::fs::access(nearest(folder), rustix::fs::Access::WRITE_OK).map_err(|errno| {
+        std::io::Error::new(errno.kind(), format!("{}: {errno}", folder.display()))
+    })
 }

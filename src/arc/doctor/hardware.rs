@@ -6,8 +6,8 @@ use bytesize::ByteSize;
 use rustix::fs::Access;
 
 use super::remedy::Distribution;
-use super::{Subject, Warnings};
-use crate::arc::host::{Choice, Driver, Gpu, PCI_ORDER, SELECTOR, System, WSL_DEVICE};
+use super::{NO_DEVICE, Subject, Warnings};
+use crate::arc::host::{FILTERS, Gpu, SELECTOR, System, WSL_DEVICE};
 use crate::arc::{Error, Fault};
 use crate::closure::Version;
 
@@ -17,43 +17,33 @@ const SMALLEST_WHOLE_BARS: [u64; 2] = [4 << 30, 10 << 30];
 /// What Intel's driver reaches Windows through.
 const WSL_LIBRARY: &str = "libdxcore.so";
 
-/// The GPU that the settings select, or else the one that `install` would.
-pub fn in_use<'a>(subject: &'a Subject<'_>) -> Option<&'a Gpu> {
-    let mut order: Vec<&Gpu> = subject.gpus.iter().collect();
-    if subject.variable(PCI_ORDER) == Some("1") {
-        let driver = Driver::on_host(&subject.system.search(subject.library_path()));
-        order.retain(|gpu| gpu.render_node.is_some() && driver.unwrap_or_default().supports(gpu));
-    } else {
-        order.sort_by_key(|gpu| !gpu.discrete);
-    }
-    let selector = subject.variable(SELECTOR).unwrap_or_default();
-    let index = selector.strip_prefix("level_zero:").and_then(|index| index.parse::<usize>().ok());
-    let selected = index.and_then(|index| order.get(index).copied());
-    selected.or_else(|| Choice::Best.pick(&subject.gpus).ok()?)
-}
-
 pub fn gpus(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, Error> {
-    let used = in_use(subject).ok_or_else(|| {
-        Fault::new(
-            "there is no Intel GPU on the PCI bus",
-            "check the card's seat and power, and that the firmware has not turned it off; \
-             a virtual machine needs it passed through",
-        )
-    })?;
-    if let Some(card) = subject.gpus.iter().find(|gpu| gpu.discrete && !used.discrete) {
+    if subject.gpus.is_empty() {
+        let remedy = "check the card's seat and power, and that the firmware has not turned it off; \
+                      a virtual machine needs it passed through";
+        return Err(Fault::new("there is no Intel GPU on the PCI bus", remedy).into());
+    }
+    let devices = subject.chosen()?;
+    let is_filtered =
+        FILTERS.iter().filter_map(|name| subject.variable(name)).any(|it| it != NO_DEVICE);
+    if let Some(fault) = devices.displaces_a_card().filter(|_| !is_filtered) {
+        return Err(fault.into());
+    }
+    let has_card = devices.chosen.iter().any(|gpu| gpu.discrete);
+    if let Some(card) =
+        subject.gpus.iter().find(|gpu| gpu.discrete && !gpu.is_elsewhere && !has_card)
+    {
+        let setup = subject.command(&["setup", "--device", "discrete"]);
         warnings.push(Fault::new(
-            format!("{SELECTOR} selects the integrated GPU, and not {}", card.address),
-            format!(
-                "{} gives the settings for the card",
-                subject.command(&["setup", "--device", "discrete"])
-            ),
+            format!("a setting selects the integrated GPU, and not {}", card.address),
+            format!("unset any {SELECTOR}, and run {setup}"),
         ));
     }
-    let several = subject.gpus.len() > 1;
     let line = |gpu: &Gpu| {
+        let is_chosen = devices.chosen.iter().any(|chosen| chosen.address == gpu.address);
         format!(
             "{gpu}{}",
-            if several && gpu.address == used.address { " (checked below)" } else { "" }
+            if is_chosen && subject.gpus.len() > 1 { " (checked below)" } else { "" }
         )
     };
     Ok(subject.gpus.iter().map(line).collect::<Vec<_>>().join("\n"))
@@ -80,7 +70,11 @@ pub fn wsl(subject: &Subject<'_>) -> Result<String, Error> {
 }
 
 /// The driver calls any window small that leaves out some of the card's memory.
-pub fn resizable_bar(gpu: &Gpu, warnings: &mut Warnings) -> Result<String, Error> {
+pub fn resizable_bar(
+    subject: &Subject<'_>,
+    gpu: &Gpu,
+    warnings: &mut Warnings,
+) -> Result<String, Error> {
     let window = ByteSize(gpu.bar_bytes).display().iec();
     if !gpu.discrete {
         return Ok("an integrated GPU needs none".to_owned());
@@ -97,9 +91,14 @@ pub fn resizable_bar(gpu: &Gpu, warnings: &mut Warnings) -> Result<String, Error
         )
     };
     if gpu.module() == Some("xe") {
-        return Err(off("and with xe, Level Zero then refuses the card").into());
+        subject.unless_listed(
+            Some(gpu),
+            off("and with xe, Level Zero then refuses the card"),
+            warnings,
+        )?;
+    } else {
+        warnings.push(off("which slows the card"));
     }
-    warnings.push(off("which slows the card"));
     Ok(String::new())
 }
 
@@ -161,6 +160,11 @@ pub fn render_node(subject: &Subject<'_>, gpu: &Gpu) -> Result<String, Error> {
             ),
         )
     })?;
+    if let Some((setting, undoing)) = subject.service.as_ref().and_then(|it| it.sandbox.hides(node))
+    {
+        let problem = format!("{setting} in ollama.service hides {node} from Ollama");
+        return Err(Fault::new(problem, format!("add {undoing} {}", subject.environment())).into());
+    }
     let file = fs_err::metadata(system.path(node)).map_err(|_| {
         Fault::new(format!("{node} is missing"), "a container needs `--device /dev/dri`")
     })?;

@@ -5,6 +5,7 @@ mod foreign;
 mod gguf;
 mod graph;
 mod hardware;
+mod listing;
 mod model;
 mod probe;
 mod remedy;
@@ -13,15 +14,21 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 
+pub use listing::{Listing, NO_DEVICE, Verdict};
 use miette::Diagnostic;
 pub use model::Model;
 pub use probe::probe;
 use serde::Serialize;
 
-use super::host::{Gpu, Launch, Manager, SELECTOR, Service, System, Variables};
+use super::host::{
+    Choice, DEVICE, Devices, Gpu, Launch, Manager, Runner, SELECTOR, Service, System, Variables,
+    library_path, value,
+};
 use super::invocation::Invocation;
 use super::log::Listed;
+use super::ollama::BACKEND;
 use super::server::Server;
+use super::setup::follow;
 use super::{Error, Fault, Ollama};
 
 /// At level 2, ggml's scheduler logs where each node of a graph runs.
@@ -38,6 +45,9 @@ pub struct Diagnosis {
     /// Whether `settings` are the service's, and not the shell's.
     service: bool,
     settings: Variables,
+    /// Those that hold only while the runner lists the GPU.
+    #[serde(skip)]
+    pub added: Variables,
     pub findings: Vec<Finding>,
 }
 
@@ -67,13 +77,78 @@ struct Subject<'a> {
     service: Option<Service>,
     /// The service's environment, or else our own.
     variables: Variables,
+    /// What `--with ollama=` names.
+    release: Option<String>,
+    runner: Runner,
+    /// What a runner that fits lists. It outranks every table and file name.
+    listing: Option<Result<Listing, Fault>>,
 }
 
 impl<'a> Subject<'a> {
-    fn new(system: &'a System, ollama: Result<Ollama, Fault>, given: &Variables) -> Self {
+    fn new(system: &'a System, ollama: Result<Ollama, Fault>, given: Option<&Variables>) -> Self {
         let program = ollama.as_ref().ok().map(Ollama::program);
-        let Launch { service, variables } = Launch::of(system, program.as_deref()).given(given);
-        Self { system, gpus: Gpu::all(system), ollama, service, variables }
+        let Launch { service, mut variables } = Launch::of(system, program.as_deref());
+        variables.extend(given.filter(|_| service.is_none()).cloned().unwrap_or_default());
+        let (gpus, runner) = (Gpu::all(system), Runner::default());
+        Self { system, gpus, ollama, service, variables, release: None, runner, listing: None }
+    }
+
+    /// Returns what is added to the variables at a start: by the service, or by `setup`'s command.
+    fn ask_runner(&mut self, is_setup: bool) -> Variables {
+        let artifact = runner::artifact(self).and_then(Result::ok);
+        let Some(ollama) = self.ollama.as_ref().ok().filter(|ollama| {
+            ollama.runner().join(BACKEND).is_file()
+                && artifact.as_ref().is_none_or(|artifact| ollama.check_fit(artifact).is_ok())
+        }) else {
+            return Variables::new();
+        };
+        self.runner = artifact.map(|artifact| Runner::of(&artifact.manifest)).unwrap_or_default();
+        let listing = Listing::of(self.system, ollama, &self.variables);
+        self.listing = Some(listing.map_err(|error| fault_of(&error)));
+        let is_applied =
+            self.service.as_ref().map_or(is_setup, |service| service.prestart.is_some());
+        let listing = self.listed().filter(|_| is_applied);
+        let added = listing.map(|it| it.additions(self.system, self.runner, &self.variables));
+        let added = added.unwrap_or_default();
+        self.variables.extend(added.clone());
+        added
+    }
+
+    /// If the runner lists the chosen GPUs.
+    fn listed(&self) -> Option<&Listing> {
+        self.listing.as_ref()?.as_ref().ok().filter(|listing| listing.verdict == Verdict::Chosen)
+    }
+
+    /// The GPUs that the settings choose, or else those that `setup` would.
+    fn chosen(&self) -> Result<Devices, Fault> {
+        match &self.listing {
+            Some(Ok(listing)) if !listing.devices.chosen.is_empty() => Ok(listing.devices.clone()),
+            _ => {
+                let choice = Choice::among(&self.variables, &self.gpus)?.unwrap_or_default();
+                Devices::among(self.system, &choice, &self.gpus)
+            }
+        }
+    }
+
+    /// A fault that was read from a table is a warning if the runner lists that very GPU.
+    fn unless_listed(
+        &self,
+        gpu: Option<&Gpu>,
+        fault: Fault,
+        warnings: &mut Warnings,
+    ) -> Result<(), Fault> {
+        let mut listed = self.listed().into_iter().flat_map(|listing| listing.probed.devices());
+        if !listed.any(|one| {
+            one.address.is_some()
+                && gpu.is_none_or(|gpu| one.address.as_ref() == Some(&gpu.address))
+        }) {
+            return Err(fault);
+        }
+        warnings.push(Fault {
+            problem: format!("{}; yet the runner lists it", fault.problem),
+            ..fault
+        });
+        Ok(())
     }
 
     /// A `bundle` command for this Ollama, as a remedy quotes it.
@@ -94,7 +169,7 @@ impl<'a> Subject<'a> {
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
-        self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        value(&self.variables, name)
     }
 
     fn ollama(&self) -> Result<&Ollama, Fault> {
@@ -102,7 +177,7 @@ impl<'a> Subject<'a> {
     }
 
     fn library_path(&self) -> Vec<PathBuf> {
-        self.variable("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths).collect()
+        library_path(&self.variables)
     }
 
     fn wants_cpu_device(&self) -> bool {
@@ -159,13 +234,16 @@ impl Chain {
             self.0.push(Finding { link: "gpu", status: Status::Skipped, detail, remedy: None });
             return Some(());
         }
-        let gpu = hardware::in_use(subject);
-        if gpu.is_none() && subject.system.is_wsl() {
+        if subject.gpus.is_empty() && subject.system.is_wsl() {
             passed(self.link("gpu", |_| hardware::wsl(subject)))?;
-        } else {
-            self.link("gpu", |warnings| hardware::gpus(subject, warnings))?;
-            let gpu = gpu?;
-            passed(self.link("resizable-bar", |warnings| hardware::resizable_bar(gpu, warnings)))?;
+            return self.link("level-zero", |warnings| driver::level_zero(subject, &[], warnings));
+        }
+        self.link("gpu", |warnings| hardware::gpus(subject, warnings))?;
+        let chosen = subject.chosen().ok()?.chosen;
+        for gpu in &chosen {
+            passed(self.link("resizable-bar", |warnings| {
+                hardware::resizable_bar(subject, gpu, warnings)
+            }))?;
             let taken = self.link("kernel-driver", |warnings| {
                 hardware::kernel_driver(subject.system, gpu, warnings)
             });
@@ -175,17 +253,15 @@ impl Chain {
                 }),
             )?;
         }
-        self.link("level-zero", |warnings| driver::level_zero(subject, gpu, warnings))
+        self.link("level-zero", |warnings| driver::level_zero(subject, &chosen, warnings))
     }
 
     fn walk(&mut self, subject: &Subject<'_>, model: Option<&Model>) -> Option<()> {
         self.hardware(subject, false)?;
         self.link("host-libraries", |_| runner::host_libraries(subject))?;
         self.link("runner", |warnings| runner::present(subject, warnings))?;
-        let mut probed = None;
-        self.link("loading", |_| runner::loads(subject, &mut probed))?;
-        let probed = probed?;
-        self.link("devices", |_| runner::devices(subject, &probed))?;
+        self.link("loading", |_| runner::loads(subject))?;
+        self.link("devices", |_| runner::devices(subject))?;
         self.link("settings", |warnings| settings::check(subject, warnings))?;
         let mut server = None;
         self.link("discovery", |_| {
@@ -208,43 +284,59 @@ impl Diagnosis {
     }
 }
 
-/// All that the host lacks for its GPU, and that installing a runner will not give it.
-pub fn host_lacks(system: &System, ollama: &Ollama) -> Vec<Fault> {
+fn fault_of(error: &Error) -> Fault {
+    Fault::new(error.to_string(), error.help().map(|help| help.to_string()).unwrap_or_default())
+}
+
+/// All that the host lacks for these GPUs, and that installing a runner will not give it.
+pub fn host_lacks(system: &System, ollama: &Ollama, runner: Runner, choice: &Choice) -> Vec<Fault> {
     let ollama = Ollama { prefix: ollama.prefix.clone() };
-    let mut subject = Subject::new(system, Ok(ollama), &Variables::new());
+    let mut subject = Subject { runner, ..Subject::new(system, Ok(ollama), None) };
+    // As with the drop-in.
     if let Some(service) = &mut subject.service {
-        // As the drop-in will.
         let groups = subject.gpus.iter().filter_map(|gpu| gpu.group(system));
         service.groups.extend(groups.filter(|group| *group != 0).map(|group| group.to_string()));
+        subject.variables.clone_from(&service.own);
     }
+    subject.variables.insert(DEVICE.to_owned(), choice.to_string());
     let mut chain = Chain::default();
     chain.hardware(&subject, true);
     let broken = chain.0.into_iter().filter(|finding| finding.status == Status::Broken);
     broken.map(|finding| Fault::new(finding.detail, finding.remedy.unwrap_or_default())).collect()
 }
 
-/// An Ollama with no service is taken to be started with `given`.
+/// `release` is what `--with ollama=` names. After `setup`, an Ollama with no service is taken to
+/// be started with `given`, and with the diagnosis's `added`.
 pub fn examine(
     system: &System,
     prefix: Option<&Path>,
     model: Option<&Path>,
-    given: &Variables,
+    release: Option<String>,
+    given: Option<&Variables>,
 ) -> Result<Diagnosis, Error> {
     let model = model.map(Model::open).transpose()?;
-    let ollama = match prefix {
-        Some(prefix) => Ok(Ollama { prefix: std::path::absolute(prefix)? }),
-        None => Ollama::locate(system),
+    let ollama = match Ollama::find(system, prefix) {
+        Err(Error::Fault(missing)) if prefix.is_none() => Err(missing),
+        found => Ok(found?),
     };
-    let subject = Subject::new(system, ollama, given);
-
     let mut chain = Chain::default();
-    let healthy = chain.walk(&subject, model.as_ref()).is_some();
+    chain.link("follow", |warnings| {
+        warnings.extend(ollama.as_ref().ok().and_then(|found| follow::last_failure(system, found)));
+        Ok(String::new())
+    });
+    let place = Ollama { prefix: ollama.as_ref().map_or("/".into(), |found| found.prefix.clone()) };
+    let mut subject = Subject { release, ..Subject::new(system, ollama, given) };
+    let (added, healthy) = place.as_owner(|| {
+        let added = subject.ask_runner(given.is_some());
+        Ok((added, chain.walk(&subject, model.as_ref()).is_some()))
+    })?;
     Ok(Diagnosis {
         healthy,
         bundle: env!("CARGO_PKG_VERSION"),
         distribution: system.release("PRETTY_NAME"),
         kernel: system.kernel(),
         settings: settings::worth_reporting(&subject.variables),
+        added,
         service: subject.service.is_some(),
         prefix: subject.ollama.ok().map(|ollama| ollama.prefix),
         gpus: subject.gpus,

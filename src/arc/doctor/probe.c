@@ -46,7 +46,15 @@ static void *required(void *found) {
     report("}");
 }
 
-/* Uses only functions that take no struct, and so are the same in every ggml. */
+/* `device_id` is the sixth word of a device's properties, and Ollama's own ggml has one more before
+   it. All else here takes no struct, and so is the same in every ggml. */
+static const char *pci_address(void *base, void *device) {
+    void (*get_properties)(void *, void *) = dlsym(base, "ggml_backend_dev_get_props");
+    const char *words[64] = {0};
+    if (get_properties) get_properties(device, words);
+    return words[dlsym(base, "ggml_backend_sched_set_batch_size") ? 6 : 5];
+}
+
 static _Noreturn void list(void *base, void *backend) {
     void *(*init)(void) = required(dlsym(backend, "ggml_backend_init"));
     size_t (*count)(void *) = required(dlsym(base, "ggml_backend_reg_dev_count"));
@@ -62,6 +70,11 @@ static _Noreturn void list(void *base, void *backend) {
         measure(device, &unused, &memory);
         fprintf(stage, "%s{\"memory\":%zu,\"name\":", index ? "," : "", memory);
         quote(describe(device));
+        const char *address = pci_address(base, device);
+        if (address) {
+            fputs(",\"address\":", stage);
+            quote(address);
+        }
         fputc('}', stage);
     }
     report("]}");

@@ -14,6 +14,7 @@ use crate::arc::host::{Variables, children, file_name};
 use crate::arc::library::Library;
 use crate::arc::ollama::{BACKEND, Ollama};
 use crate::process::Process;
+use crate::arc::units::THIS_PROGRAM;
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 /// Sets the child's reports apart from what the runner prints.
@@ -33,6 +34,7 @@ pub enum Reached {
 pub struct Device {
     pub name: String,
     pub memory: u64,
+    pub address: Option<String>,
 }
 
 pub struct Probed {
@@ -42,6 +44,12 @@ pub struct Probed {
     pub ending: String,
     /// Every library that the loader started, even if the child then crashed.
     pub libraries: Vec<PathBuf>,
+}
+
+impl Probed {
+    pub fn devices(&self) -> &[Device] {
+        if let Some(Reached::Listed(devices)) = &self.reached { devices } else { &[] }
+    }
 }
 
 /// Runs [`probe`] in a child, with the library path that Ollama would give its own.
@@ -56,7 +64,7 @@ pub fn run(
     let folders = [ollama.libraries(), ollama.runner()].into_iter().chain(carried);
     let library_path = std::env::join_paths(folders.chain(inherited)).map_err(io::Error::other)?;
     let home = tempfile::tempdir()?;
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(THIS_PROGRAM);
     command.arg("probe").arg(prefix).args(only_load.then_some("--only-load"));
     command.env_clear().envs(variables);
     command.env("LD_DEBUG", "files").env("LD_DEBUG_OUTPUT", home.path().join(TRACE));

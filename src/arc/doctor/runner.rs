@@ -1,19 +1,16 @@
 //! The links from the host's libraries to the devices that the runner sees.
 
-use std::path::{Path, PathBuf};
-
 use bytesize::ByteSize;
 
-use super::probe::{self, Probed, Reached};
+use super::listing::{self, Listing, Verdict};
+use super::probe::{Device, Probed, Reached};
 use super::{Subject, Warnings, foreign};
-use crate::arc::host::{SELECTOR, Variables};
+use crate::arc::host::{FILTERS, SELECTOR, Variables};
 use crate::arc::library::{Library, Shortfall};
 use crate::arc::ollama::{self, BACKEND};
 use crate::arc::{Error, Fault, describe, install, some_of};
 use crate::artifact::{self, Artifact, METADATA_FOLDER};
-
-/// Each of these can hide a device from SYCL.
-const DEVICE_FILTERS: [&str; 3] = [SELECTOR, "ZE_AFFINITY_MASK", "SYCL_DEVICE_ALLOWLIST"];
+use crate::recipe::list;
 
 /// `None` for a runner that is missing, or that `bundle` did not build.
 pub fn artifact(subject: &Subject<'_>) -> Option<Result<Artifact, artifact::Error>> {
@@ -42,11 +39,7 @@ pub fn host_libraries(subject: &Subject<'_>) -> Result<String, Error> {
 }
 
 pub fn present(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, Error> {
-    let ollama = subject.ollama();
-    let setup = || subject.command(&["setup"]);
-    let ollama = ollama.map_err(|missing| {
-        Fault::new(missing.problem, format!("{} installs one, or {}", setup(), missing.remedy))
-    })?;
+    let (ollama, setup) = (subject.ollama()?, || subject.command(&["setup"]));
     let runner = ollama.runner();
     let Some(artifact) = artifact(subject).transpose()? else {
         let place = runner.display();
@@ -70,13 +63,14 @@ pub fn present(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String,
         return Err(Fault::new(problem, setup()).into());
     }
     ollama.check_fit(&artifact)?;
+    ollama::check_named(&artifact.manifest, subject.release.as_deref())?;
     let version = artifact.manifest.identity.version.unwrap_or_default();
     Ok(format!("{}, intact and built for this Ollama {version}", runner.display()))
 }
 
-pub fn loads(subject: &Subject<'_>, probed: &mut Option<Probed>) -> Result<String, Error> {
-    let listing = probed.insert(run_probe(subject, &subject.variables, false)?);
-    let foreign = foreign::copies(&subject.ollama()?.runner(), &listing.libraries)?;
+pub fn loads(subject: &Subject<'_>) -> Result<String, Error> {
+    let foreign =
+        foreign::copies(&subject.ollama()?.runner(), &listing(subject)?.probed.libraries)?;
     let paths = ["LD_LIBRARY_PATH", "LD_PRELOAD"].into_iter();
     let paths =
         paths.filter(|name| subject.variable(name).is_some()).collect::<Vec<_>>().join(" and ");
@@ -117,49 +111,66 @@ fn run_probe(
     variables: &Variables,
     only_load: bool,
 ) -> Result<Probed, Error> {
-    let prefix = &subject.ollama()?.prefix;
-    Ok(probe::run(prefix, variables, carried_libraries(subject, prefix), only_load)?)
+    listing::run(subject.system, subject.ollama()?, variables, only_load)
 }
 
-/// The folder that the `full` output's launcher adds on a host with an old libstdc++.
-fn carried_libraries(subject: &Subject<'_>, prefix: &Path) -> Option<PathBuf> {
-    Library::open(&prefix.join("libexec/ollama"))?.unmet_need("ollama", &search(subject))?;
-    Some(prefix.join("lib/ollama/compat"))
+fn listing<'a>(subject: &'a Subject<'_>) -> Result<&'a Listing, Fault> {
+    let changed = || Fault::new("the runner changed while it was examined", "run this again");
+    subject.listing.as_ref().ok_or_else(changed)?.as_ref().map_err(Fault::clone)
 }
 
-pub fn devices(subject: &Subject<'_>, probed: &Probed) -> Result<String, Error> {
-    if let Some(seen) = seen(probed) {
-        return Ok(seen);
-    }
-    let filters = DEVICE_FILTERS
-        .iter()
-        .filter_map(|name| Some(format!("{name}={}", subject.variable(name)?)));
+pub fn devices(subject: &Subject<'_>) -> Result<String, Error> {
+    let Listing { probed, devices, verdict } = listing(subject)?;
+    let filters =
+        FILTERS.iter().filter_map(|name| Some(format!("{name}={}", subject.variable(name)?)));
     let filters = filters.collect::<Vec<_>>().join(" and ");
-    if !filters.is_empty() {
-        let mut unfiltered = subject.variables.clone();
-        unfiltered.retain(|name, _| !DEVICE_FILTERS.contains(&name.as_str()));
-        if let Some(hidden) = seen(&run_probe(subject, &unfiltered, false)?) {
-            let remedy = format!("correct or unset that {}", subject.environment());
-            return Err(
-                Fault::new(format!("with {filters}, the runner misses {hidden}"), remedy).into()
-            );
-        }
-    }
-    let problem = match probed.reached {
-        Some(Reached::Listed(_)) => "the runner sees no device",
-        _ => "the runner failed while it looked for devices",
+    let service = subject.service.as_ref();
+    let is_ours = service.is_some_and(|it| it.own.get(SELECTOR) != it.variables.get(SELECTOR));
+    let newer_driver = super::remedy::Distribution::of(subject.system).newer_driver();
+    let remedy = if is_ours
+        || (filters.is_empty() && !subject.runner.picks_gpu && *verdict == Verdict::Another)
+    {
+        format!(
+            "{} replaces the runner and the settings of an earlier release",
+            subject.command(&["setup"])
+        )
+    } else if filters.is_empty() {
+        format!(
+            "the GPU driver may be too old for this GPU or kernel: {newer_driver}. ZE_ENABLE_LOADER_DEBUG_TRACE=1 shows what Level Zero tries"
+        )
+    } else {
+        format!("correct or unset that {}", subject.environment())
     };
-    let remedy = format!(
-        "the GPU driver may be too old for this GPU or kernel: {}. ZE_ENABLE_LOADER_DEBUG_TRACE=1 shows what Level Zero tries",
-        super::remedy::Distribution::of(subject.system).newer_driver()
-    );
-    Err(Fault::new(format!("{problem}: {}", probed.ending), remedy).into())
+    let with = if filters.is_empty() { String::new() } else { format!("with {filters}, ") };
+    let problem = match seen(probed) {
+        Some(seen) if *verdict == Verdict::Chosen => return Ok(seen),
+        Some(seen) => {
+            let chosen = list(devices.chosen.iter().map(|gpu| &gpu.address));
+            format!(
+                "{with}the runner lists the wrong GPU: {chosen} is chosen, and it lists\n{seen}"
+            )
+        }
+        None => {
+            let unfiltered = listing::unfiltered(&subject.variables);
+            match (seen(&run_probe(subject, &unfiltered, false)?), &probed.reached) {
+                (Some(hidden), _) => {
+                    format!("{with}the runner misses the chosen GPU, and could list\n{hidden}")
+                }
+                (_, Some(Reached::Listed(_))) => {
+                    format!("{with}the runner sees no device: {}", probed.ending)
+                }
+                _ => format!("the runner failed while it looked for devices: {}", probed.ending),
+            }
+        }
+    };
+    Err(Fault::new(problem, remedy).into())
 }
 
 fn seen(probed: &Probed) -> Option<String> {
-    let Some(Reached::Listed(devices)) = &probed.reached else { return None };
-    let lines = devices
-        .iter()
-        .map(|one| format!("{}, {}", one.name.trim(), ByteSize(one.memory).display().iec()));
-    Some(lines.collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty())
+    let line = |one: &Device| {
+        let address = one.address.as_ref().map(|address| format!("{address} ")).unwrap_or_default();
+        format!("{address}{}, {}", one.name.trim(), ByteSize(one.memory).display().iec())
+    };
+    let lines: Vec<String> = probed.devices().iter().map(line).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }

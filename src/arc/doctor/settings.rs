@@ -1,9 +1,9 @@
 //! Variables that crash, hide or slow a SYCL runner.
 
-use super::{Subject, Warnings, hardware, runner};
+use super::{Subject, Warnings};
 use crate::arc::host::{
-    Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Runner, SELECTOR, SWITCHES, Switch, VULKAN,
-    Variables,
+    DEVICE, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, LIBRARY, SELECTOR, Settings, VULKAN,
+    Variables, WITHOUT, is_on,
 };
 use crate::arc::{Error, Fault};
 
@@ -12,7 +12,7 @@ type Rule = (&'static str, fn(&str) -> bool, &'static str);
 
 const HARMFUL: [Rule; 2] = [
     ("SYCL_CACHE_PERSISTENT", is_on, "can crash oneAPI 2025.3; the driver's own cache is safe"),
-    ("OLLAMA_LLM_LIBRARY", |value| value != "sycl", "makes Ollama skip the SYCL runner"),
+    (LIBRARY, |value| value != "sycl", "makes Ollama skip the SYCL runner"),
 ];
 
 const NO_ONEDNN: &str = "turns off oneDNN, and oneMKL is reported to crash on some GPUs";
@@ -48,12 +48,8 @@ const IDLE_WITHOUT_FLASH_ATTENTION: [Rule; 2] = [
 ];
 
 /// Variables whose names start so hold no secret.
-const REPORTED: [&str; 9] =
-    ["ONEAPI_", "SYCL_", "GGML_", "ZE_", "ZES_", "NEO_", "UR_", "OCL_", "LD_LIBRARY_PATH"];
-
-fn is_on(value: &str) -> bool {
-    !["0", "f", "false"].contains(&value.to_ascii_lowercase().as_str())
-}
+const REPORTED: [&str; 10] =
+    [DEVICE, "ONEAPI_", "SYCL_", "GGML_", "ZE_", "ZES_", "NEO_", "UR_", "OCL_", "LD_LIBRARY_PATH"];
 
 pub fn check(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, Error> {
     let place = subject.environment();
@@ -62,15 +58,14 @@ pub fn check(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, E
         Some(Fault::new(format!("{name}={value} {effect}"), format!("unset it {place}")))
     };
     warnings.extend(QUESTIONABLE.iter().filter_map(broken));
-    let runner = runner::artifact(subject).and_then(Result::ok);
-    let runner = runner.map(|artifact| Runner::of(&artifact.manifest)).unwrap_or_default();
+    let runner = subject.runner;
     if !runner.is_stock {
         warnings.extend(broken(&ASKS_FOR_VULKAN));
     }
     if !runner.has_flash_attention {
         warnings.extend(IDLE_WITHOUT_FLASH_ATTENTION.iter().filter_map(broken));
     }
-    warnings.extend(lacking(subject, runner));
+    warnings.extend(lacking(subject));
     match HARMFUL.iter().find_map(broken) {
         Some(fault) => Err(fault.into()),
         None if subject.service.is_some() => Ok("nothing harmful in ollama.service".to_owned()),
@@ -79,34 +74,33 @@ pub fn check(subject: &Subject<'_>, warnings: &mut Warnings) -> Result<String, E
 }
 
 /// What the table of settings asks for, and this Ollama does not get.
-fn lacking(subject: &Subject<'_>, runner: Runner) -> Warnings {
-    let selector = subject.variable(SELECTOR);
-    let devices = match selector {
-        Some(one) if one.rsplit(':').next().is_some_and(|index| index.parse::<u8>().is_ok()) => {
-            Devices::only(hardware::in_use(subject))
-        }
-        _ => Devices::all(&subject.gpus.iter().collect::<Vec<_>>()),
+fn lacking(subject: &Subject<'_>) -> Warnings {
+    let Some(listing) = subject.listed() else { return Warnings::new() };
+    let settings =
+        Settings::new(subject.runner, &listing.devices).with_gpu_listed(&subject.variables);
+    let (setup, place) = (subject.command(&["setup"]), subject.environment());
+    let missed = |(name, effect): &(&str, &str)| {
+        let (ours, theirs) = (settings.variables.get(*name)?, subject.variable(name));
+        let remedy = match &subject.service {
+            Some(_) if theirs.is_none() => format!("{setup} sets it, or set it {place}"),
+            _ => format!("set it {place}"),
+        };
+        let is_set = theirs.is_some_and(|theirs| is_on(theirs) == is_on(ours));
+        (!is_set).then(|| Fault::new(format!("without {name}={ours}, {effect}"), remedy))
     };
-    let set = match subject.service {
-        Some(_) => {
-            format!("{} sets it, or set it {}", subject.command(&["setup"]), subject.environment())
-        }
-        None => format!("set it {}", subject.environment()),
-    };
-    let missed = |switch: &Switch| {
-        let is_set = subject.variable(switch.name).map(is_on) == Some(switch.on);
-        let effect = switch.otherwise.filter(|_| !is_set)?;
-        Some(Fault::new(format!("without {}={}, {effect}", switch.name, switch.value()), &set))
-    };
-    let mut warnings: Warnings = Switch::needed(runner, &devices).filter_map(missed).collect();
-    if devices.are_several && selector.is_none() {
-        let problem = format!("without {SELECTOR}, a model may land on the slower GPU");
-        warnings.push(Fault::new(problem, &set));
+    let mut warnings: Warnings = WITHOUT.iter().filter_map(missed).collect();
+    if subject.service.as_ref().is_some_and(|service| service.own != service.variables) {
+        let problem =
+            "the drop-in of an earlier release names a GPU by its index, and can leave Vulkan off";
+        warnings.push(Fault::new(problem, format!("{setup} replaces it")));
     }
-    if devices.hide_free_memory && !reads_free_memory(subject) {
+    let is_on_i915 =
+        subject.chosen().is_ok_and(|it| Settings::new(subject.runner, &it).needs_capability);
+    if is_on_i915 && !reads_free_memory(subject) {
         let remedy = match subject.system_service() {
-            Some(_) => format!("{} gives it to the service", subject.command(&["setup"])),
-            None => "run Ollama as a system service, or set OLLAMA_GPU_OVERHEAD to the bytes that other programs use".to_owned(),
+            Some(_) => format!("{setup} gives it to the service"),
+            None if subject.runner.is_stock => "run Ollama as a system service, or add the MiB that other programs use to LLAMA_ARG_FIT_TARGET, which is 1024".to_owned(),
+            None => "run Ollama as a system service".to_owned(),
         };
         let problem =
             format!("without {FREE_MEMORY_CAPABILITY}, i915 reports all GPU memory as free");
@@ -134,7 +128,7 @@ pub fn worth_reporting(variables: &Variables) -> Variables {
         let mut rules = HARMFUL.iter().chain(&QUESTIONABLE).chain(&IDLE_WITHOUT_FLASH_ATTENTION);
         REPORTED.iter().any(|stem| name.starts_with(stem))
             || rules.any(|rule| rule.0 == name)
-            || SWITCHES.iter().any(|switch| switch.name == name)
+            || WITHOUT.iter().any(|setting| setting.0 == name)
     };
     let mut reported = variables.clone();
     reported.retain(|name, _| is_reported(name));

@@ -27,6 +27,8 @@ impl Driver {
     /// `real_name` is the file behind the soname, such as `libze_intel_gpu.so.1.3.24595`.
     pub fn named(real_name: &str) -> Self {
         let build = real_name.split('.').nth(4).and_then(|number| number.parse().ok());
+        // Gentoo and Nix number no build.
+        let build = build.filter(|build| *build > 0);
         Self { build, has_legacy: false }
     }
 

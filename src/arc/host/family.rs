@@ -67,7 +67,7 @@ pub static FAMILIES: [Family; 12] = [
     },
     Family {
         name: "Nova Lake",
-        pci_ids: &[0xd740..=0xd74b],
+        pci_ids: &[0xd740..=0xd74b, 0xd750..=0xd757, 0xd75f..=0xd75f],
         discrete: false,
         kernel: ("xe", "6.19"),
         driver_builds: 35_000..=LATEST,
@@ -118,6 +118,10 @@ pub static FAMILIES: [Family; 12] = [
         driver_builds: 0..=30_872,
     },
 ];
+
+/// The gibibytes of the cards whose memory is less than their window, which is a power of two.
+pub const CARD_MEMORY: [(u16, u64); 5] =
+    [(0x56a5, 6), (0x56b3, 12), (0xe20b, 12), (0xe20c, 10), (0xe211, 24)];
 
 impl Family {
     pub fn of(pci_id: u16) -> Option<&'static Self> {

@@ -2,18 +2,25 @@
 
 use std::path::Path;
 
-use super::{Service, System, Variables};
+use super::{Choice, DEVICE, Gpu, SELECTOR, Service, System, Variables, value};
 
 pub struct Launch {
     pub service: Option<Service>,
-    /// The service's environment, or else our own.
+    /// The service's environment with its choice of GPU, or else our own.
     pub variables: Variables,
 }
 
 impl Launch {
     pub fn of(system: &System, program: Option<&Path>) -> Self {
         match Service::running(system, program) {
-            Some(service) => Self { variables: service.variables.clone(), service: Some(service) },
+            Some(service) => {
+                let mut variables = service.variables.clone();
+                let choice = service.prestart.as_ref().filter(|choice| **choice != Choice::Best);
+                if value(&variables, DEVICE).is_none() {
+                    variables.extend(choice.map(|choice| (DEVICE.to_owned(), choice.to_string())));
+                }
+                Self { variables, service: Some(service) }
+            }
             None => Self::by_hand(),
         }
     }
@@ -22,11 +29,17 @@ impl Launch {
         Self { service: None, variables: crate::variables::inherited() }
     }
 
-    /// A shell is taken to pass `settings` on. A service has only what its unit says.
-    pub fn given(mut self, settings: &Variables) -> Self {
-        if self.service.is_none() {
-            self.variables.extend(settings.clone());
-        }
-        self
+    /// The choice that the last `setup` wrote for the service, so that it outlasts the next.
+    pub fn earlier_choice(&self, system: &System) -> Choice {
+        let Some(service) = &self.service else { return Choice::Best };
+        let is_ours = value(&service.own, SELECTOR).is_none();
+        let by_index =
+            || Choice::by_index(&service.variables, &Gpu::all(system)).filter(|_| is_ours);
+        service.prestart.clone().or_else(by_index).unwrap_or_default()
+    }
+
+    /// Those that the owner has set.
+    pub fn own(&self) -> &Variables {
+        self.service.as_ref().map_or(&self.variables, |service| &service.own)
     }
 }

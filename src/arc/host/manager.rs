@@ -34,7 +34,7 @@ impl Manager {
 
     /// Where units and drop-ins are written.
     pub fn own_folder(self, system: &System) -> PathBuf {
-        self.unit_folders(system).swap_remove(0)
+        system.resolve(&system.inside(&self.unit_folders(system)[0]))
     }
 
     /// Not so in most containers, nor in a system that is only mounted.
@@ -43,7 +43,11 @@ impl Manager {
             Self::System => Some(PathBuf::from("run/systemd/system")),
             Self::User => dirs::runtime_dir().map(|folder| folder.join("systemd")),
         };
-        folder.is_some_and(|folder| system.path(folder).is_dir())
+        // `systemctl` would reach the running system's manager, and not the mounted one's.
+        folder.is_some_and(|folder| {
+            system.path(&folder).is_dir()
+                && !(system.is_mounted() && Path::new("/").join(folder).is_dir())
+        })
     }
 
     /// `systemctl` or `journalctl`, with no more rights than we have.

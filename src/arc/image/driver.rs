@@ -144,7 +144,7 @@ fn bring_by_hand(error: Error, packages: &[DriverPackage]) -> Error {
 }
 
 /// Proves that the image's driver can load.
-pub fn check(image: &Files) -> Result<Driver, Error> {
+pub fn check(image: &Files, needs_opencl: bool) -> Result<Driver, Error> {
     let remedy = || {
         format!(
             "give --driver every package of one release: {CURRENT_PACKAGES}. \
@@ -163,6 +163,11 @@ pub fn check(image: &Files) -> Result<Driver, Error> {
         );
     }
     if image.tree.below(&RelativePath::fixed(OPENCL_VENDORS)).next().is_none() {
+        if needs_opencl {
+            let problem =
+                "the image has no OpenCL driver, without which oneDNN's fused attention is lost";
+            return Err(Fault::new(problem, remedy()).into());
+        }
         progress::warn(
             "the image has no OpenCL driver, which oneDNN may need; add intel-opencl-icd",
         );

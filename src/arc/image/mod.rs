@@ -7,7 +7,7 @@ pub use driver::{DriverPackage, driver_urls};
 pub use root::driver_root;
 use serde_json::json;
 
-use super::host::{LEVEL_ZERO_DRIVER, Settings};
+use super::host::{LEVEL_ZERO_DRIVER, Runner, Settings};
 use super::{Error, Fault, ollama};
 use crate::artifact::Manifest;
 use crate::fetch::Fetcher;
@@ -64,10 +64,11 @@ pub fn add_driver(
     fetcher: &Fetcher<'_>,
     given: Option<&[DriverPackage]>,
 ) -> Result<Vec<&'static str>, Error> {
+    let needs_opencl = Runner::of(&draft.artifact.manifest).has_flash_attention;
     if given.is_some() || draft.files().library(LEVEL_ZERO_DRIVER).is_none() {
         let layer = driver::layer(fetcher, &draft.parts, given.unwrap_or_default(), draft.files())?;
         draft.add("driver", layer.files);
         draft.check_floor("the driver's layer", "leave that library's package out of --driver")?;
     }
-    Ok(driver::warn_of_age(driver::check(draft.files())?))
+    Ok(driver::warn_of_age(driver::check(draft.files(), needs_opencl)?))
 }

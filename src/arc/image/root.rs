@@ -20,7 +20,7 @@ pub fn driver_root(fetcher: &Fetcher<'_>, given: &[DriverPackage]) -> Result<Dri
     let layer = driver::layer(fetcher, &parts, given, &files)?;
     files.stack(&layer.files);
     let tree = store.memoize(Digest::of_work("driver root", &files.tree), || {
-        driver::check(&files)?;
+        driver::check(&files, false)?;
         let mut writer = store.writer()?;
         files.write(&mut writer)?;
         Ok::<_, Error>(writer)

@@ -3,9 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Access;
-
-use super::{Survey, unit};
+use super::{Survey, follow, unit};
+use crate::arc::doctor::Diagnosis;
 use crate::arc::drop_in::DropIn;
 use crate::arc::host::{Manager, Runner, Service, UNIT, Variables};
 use crate::arc::invocation::{Invocation, quote};
@@ -15,8 +14,8 @@ use crate::arc::server::Server;
 use crate::arc::{Error, Fault, stamp};
 use crate::artifact::Manifest;
 use crate::install::RECORDS;
-use crate::install::stamp::Stamped;
 use crate::progress;
+use crate::system::require_writable;
 
 /// Beside Ollama's libraries, where it does not look: the place for a runner that was edited.
 const SET_ASIDE: &str = "ollama-sycl.edited";
@@ -27,7 +26,7 @@ pub struct Changes<'a> {
     /// What Ollama is to run with.
     pub variables: Variables,
     /// `None` with no service, or with a drop-in that the user has edited.
-    pub drop_in: Option<Stamped>,
+    pub drop_in: Option<DropIn>,
     pub installs: bool,
     /// The manager that is to restart the service.
     restarts: Option<Manager>,
@@ -36,14 +35,13 @@ pub struct Changes<'a> {
 impl<'a> Changes<'a> {
     /// `is_new` is false for the runner that is installed already.
     pub fn new(survey: &'a Survey, runner: Runner, is_new: bool) -> Result<Self, Error> {
-        let Survey { system, gpus, ollama, launch, .. } = survey;
-        let settings = survey.settings(runner);
+        let Survey { system, ollama, launch, devices, .. } = survey;
         let manager = launch.service.as_ref().map(|service| service.manager);
         let file = manager.map(|manager| DropIn::path(system, manager));
         let is_edited = file.as_deref().map(stamp::is_users).transpose()? == Some(true);
         let drop_in = manager.filter(|_| !is_edited);
         let drop_in =
-            drop_in.map(|manager| DropIn::file(system, manager, gpus, &settings)).transpose()?;
+            drop_in.map(|manager| DropIn::new(system, ollama, manager, devices)).transpose()?;
         let installs = is_new || drop_in.as_ref().is_some_and(|drop_in| !drop_in.is_written());
         let mut restarts = manager.filter(|manager| manager.is_running(system));
         if let (Some(manager), Some(file), false) = (restarts, &file, installs)
@@ -53,7 +51,7 @@ impl<'a> Changes<'a> {
         {
             restarts = None;
         }
-        Ok(Self { survey, variables: survey.effective(&settings), drop_in, installs, restarts })
+        Ok(Self { survey, variables: survey.effective(runner), drop_in, installs, restarts })
     }
 
     /// Whoever is not there to be asked may have stopped the service for a reason.
@@ -91,9 +89,13 @@ impl<'a> Changes<'a> {
         }
         let mut install = self.bundle(&["install".as_ref(), artifact])?;
         if self.drop_in.is_some() {
-            let device = self.survey.choice.argument().into_iter();
-            install = install.arg("--systemd").args(device.flat_map(|device| ["--device", device]));
+            let (Survey { system, launch, .. }, choice) =
+                (self.survey, &self.survey.devices.choice);
+            let is_new = *choice != launch.earlier_choice(system);
+            install = install.arg("--systemd").args(is_new.then(|| format!("--device={choice}")));
         }
+        let named = self.survey.release.as_ref().filter(|_| self.survey.is_named);
+        install = install.args(named.map(|release| format!("--with=ollama={release}")));
         commands.push(install);
         Ok(commands)
     }
@@ -102,7 +104,7 @@ impl<'a> Changes<'a> {
         let ollama = &self.survey.ollama;
         let mut places = vec![ollama.prefix.join(RECORDS), ollama.libraries()];
         places
-            .extend(self.drop_in.as_ref().and_then(|file| file.path.parent()).map(Path::to_owned));
+            .extend(self.drop_in.as_ref().and_then(|it| it.file.path.parent()).map(Path::to_owned));
         Ok(own_command(self.survey, words)?
             .privileged(!places.iter().all(|place| may_write(place))))
     }
@@ -115,7 +117,7 @@ impl<'a> Changes<'a> {
         manifest: &Manifest,
         on_trial: bool,
     ) -> Result<Option<Fault>, Error> {
-        let earlier = self.drop_in.as_ref().and_then(|file| fs_err::read(&file.path).ok());
+        let earlier = self.drop_in.as_ref().and_then(|it| fs_err::read(&it.file.path).ok());
         self.install(artifact)?.iter().try_for_each(Invocation::run)?;
         let Survey { system, ollama, launch, .. } = self.survey;
         // With what the drop-in has added.
@@ -133,12 +135,12 @@ impl<'a> Changes<'a> {
             explain(&error, undoing.err())
         };
         if self.installs && on_trial {
-            let mut variables = service().map_or(launch.variables.clone(), |now| now.variables);
-            if launch.service.is_none() {
-                variables.extend(self.variables.clone());
-            }
+            let mut variables = launch.own().clone();
+            variables.extend(self.variables.clone());
             progress::say("Trying", "Ollama with this runner, on a private port");
-            Server::start(ollama, &variables, &[]).map_err(|error| undone(error, false))?;
+            ollama
+                .as_owner(|| Server::start(ollama, &variables, &[]).map(drop))
+                .map_err(|error| undone(error, false))?;
         }
         let state = self.restart(service().as_ref());
         let state =
@@ -163,24 +165,34 @@ impl<'a> Changes<'a> {
 
     /// Puts back the runner and the drop-in that were there.
     fn undo(&self, new: &Manifest, drop_in: Option<&[u8]>) -> Result<(), Error> {
-        let run = |command: &str| {
-            Ok::<_, Error>(self.bundle(&[command.as_ref(), RECIPE.as_ref()])?.run()?)
+        let run = |command: &str, more: Option<&str>| {
+            Ok::<_, Error>(self.bundle(&[command.as_ref(), RECIPE.as_ref()])?.args(more).run()?)
         };
-        match &self.survey.installed {
-            Some(earlier) if earlier.identity.key != new.identity.key => run("rollback")?,
+        let is_followed = !follow::managers(&self.survey.system, &self.survey.ollama).is_empty();
+        match &self.survey.working {
+            Some(earlier) if earlier.identity.key != new.identity.key => run("rollback", None)?,
             Some(_) => {}
             // Their Ollama would go with it.
             None if self.survey.release.is_some() && brings_ollama(new) => {}
-            None => return run("uninstall"),
+            None => return run("uninstall", is_followed.then_some("--keep-units")),
         }
-        let Some(Stamped { path, .. }) = &self.drop_in else { return Ok(()) };
+        let Some(path) = self.drop_in.as_ref().map(|drop_in| &drop_in.file.path) else {
+            return Ok(());
+        };
         let mut copy = tempfile::NamedTempFile::new()?;
         copy.write_all(drop_in.unwrap_or_default())?;
+        // systemd reads no file of this name, and a power cut leaves the drop-in old or new.
+        let draft = path.with_added_extension("draft");
         let restore = match drop_in {
-            Some(_) => Invocation::new("install").args(["-m", "644"]).arg(copy.path()),
-            None => Invocation::new("rm"),
+            Some(_) => vec![
+                Invocation::new("install").args(["-m", "644"]).args([copy.path(), &draft]),
+                Invocation::new("sync").arg(&draft),
+                Invocation::new("mv").args([&draft, path]),
+            ],
+            None => vec![Invocation::new("rm").arg(path)],
         };
-        Ok(restore.arg(path).privileged(!may_write(path.parent().unwrap_or(path))).run()?)
+        let needs_root = !may_write(path.parent().unwrap_or(path));
+        Ok(restore.into_iter().try_for_each(|command| command.privileged(needs_root).run())?)
     }
 
     pub fn edited_drop_in(&self) -> Option<Fault> {
@@ -199,9 +211,9 @@ impl<'a> Changes<'a> {
     }
 
     /// What to type to reach a chat with `model`, or else to try again.
-    pub fn next(&self, is_healthy: bool, model: &str) -> Vec<String> {
+    pub fn next(&self, diagnosis: &Diagnosis, model: &str) -> Vec<String> {
         let Survey { system, ollama, launch, .. } = self.survey;
-        if !is_healthy {
+        if !diagnosis.healthy {
             let again = Invocation::new("bundle").args(["setup", "--prefix"]).arg(&ollama.prefix);
             return vec![again.args(system.arguments()).to_string()];
         }
@@ -210,9 +222,12 @@ impl<'a> Changes<'a> {
         let program = Invocation::new(if is_on_path { "ollama".into() } else { ollama.program() });
         let mut commands = Vec::new();
         if !launch.service.as_ref().is_some_and(|service| service.manager.is_running(system)) {
-            let settings =
-                self.variables.iter().map(|(name, value)| format!("{name}={}", quote(value)));
-            commands.push(format!("{} {program} serve &", settings.collect::<Vec<_>>().join(" ")));
+            let variables = self.variables.iter().chain(&diagnosis.added);
+            let mut settings: Vec<_> =
+                variables.map(|(name, value)| format!("{name}={} ", quote(value))).collect();
+            settings.sort();
+            settings.dedup();
+            commands.push(format!("{}{program} serve &", settings.concat()));
         }
         commands.push(program.args(["run", model]).to_string());
         commands
@@ -225,13 +240,8 @@ pub fn own_command(survey: &Survey, words: &[&Path]) -> Result<Invocation, Error
     Ok(command.arg("--prefix").arg(&survey.ollama.prefix).args(survey.system.arguments()))
 }
 
-/// The path, or else the nearest folder above it that is there.
-pub fn nearest(path: &Path) -> PathBuf {
-    path.ancestors().find(|place| place.exists()).unwrap_or(path).to_owned()
-}
-
 fn may_write(folder: &Path) -> bool {
-    rustix::fs::access(nearest(folder), Access::WRITE_OK).is_ok()
+    require_writable(folder).is_ok()
 }
 
 fn explain(error: &Error, undoing: Option<Error>) -> Error {

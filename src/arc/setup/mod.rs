@@ -20,7 +20,7 @@ use survey::Survey;
 
 use super::doctor::{self, Diagnosis};
 use super::host::{Choice, Runner, System};
-use super::{Error, SMALL_MODEL, Supplier};
+use super::{Error, Fault, SMALL_MODEL, Supplier, supplier};
 use crate::selection::{Query, StoreAccess};
 
 pub struct Setup {
@@ -45,8 +45,9 @@ pub struct Finished {
 }
 
 impl Setup {
-    fn survey(&self) -> Result<Survey, Error> {
-        Survey::new(self.system.clone(), self.prefix.as_deref(), self.choice.clone())
+    fn survey(&self) -> miette::Result<Survey> {
+        let named = supplier::named_release(&self.query);
+        Survey::new(self.system.clone(), self.prefix.as_deref(), self.choice.clone(), named)
     }
 
     /// `agree` is shown the plan, and says whether to carry it out.
@@ -55,7 +56,7 @@ impl Setup {
         agree: impl FnOnce(&Plan) -> miette::Result<bool>,
     ) -> miette::Result<Finished> {
         let survey = self.survey()?;
-        let follower = self.follow.then(|| self.follower(&survey)).transpose()?;
+        let follower = self.follower(&survey)?;
         // Until the user agrees, not even the store is made.
         let empty = tempfile::tempdir().map_err(Error::from)?;
         let folder = self.supplier.access.folder.clone().filter(|folder| folder.exists());
@@ -66,6 +67,13 @@ impl Setup {
             return Ok(Finished { plan, changed: false, diagnosis: None, next: Vec::new() });
         }
 
+        if let Some(fault) = survey.in_effect.displaces_a_card() {
+            return Err(Fault {
+                problem: format!("nothing was changed: {}", fault.problem),
+                ..fault
+            }
+            .into());
+        }
         let acts = !plan.commands.is_empty();
         let (artifact, manifest) = self.obtain(&survey, supply)?;
         let changes =
@@ -74,11 +82,12 @@ impl Setup {
         follower.iter().try_for_each(Follower::enable)?;
 
         let prefix = Some(survey.ollama.prefix.as_path());
-        let mut diagnosis = doctor::examine(&survey.system, prefix, None, &changes.variables)?;
+        let mut diagnosis =
+            doctor::examine(&survey.system, prefix, None, None, Some(&changes.variables))?;
         if let Some(fault) = unlisted.filter(|_| diagnosis.healthy) {
             diagnosis.add_broken("service", fault);
         }
-        let next = changes.next(diagnosis.healthy, SMALL_MODEL);
+        let next = changes.next(&diagnosis, SMALL_MODEL);
         Ok(Finished { plan, changed: acts, diagnosis: Some(diagnosis), next })
     }
 }

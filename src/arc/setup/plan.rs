@@ -20,6 +20,14 @@ const SOME_RUNNER: &str = "RUNNER";
 #[derive(Serialize)]
 pub struct Plan {
     pub gpus: Vec<Gpu>,
+    /// The addresses of those that Ollama is to use.
+    pub chosen: Vec<String>,
+    /// Other vendors' GPUs, which stay as they are.
+    pub other_gpus: Vec<String>,
+    /// Whether Vulkan gives up Intel's GPUs, at each start at which SYCL lists the chosen ones.
+    pub yields_vulkan: bool,
+    /// The owner's settings that win over ours.
+    pub conflicts: Vec<String>,
     pub prefix: PathBuf,
     /// The release that is there.
     pub ollama: Option<String>,
@@ -50,7 +58,7 @@ impl Setup {
         supply: &Supply,
         follower: Option<&Follower<'_>>,
     ) -> miette::Result<Plan> {
-        let mut lacks = doctor::host_lacks(&survey.system, &survey.ollama);
+        let mut lacks = Vec::new();
         let (runner, planned) = match supply {
             Supply::AtHand(from, _, manifest) => {
                 let release = manifest.identity.version.clone().unwrap_or_default();
@@ -71,6 +79,8 @@ impl Setup {
                 )
             }
         };
+        let Survey { system, ollama, in_effect, .. } = survey;
+        lacks.splice(..0, doctor::host_lacks(system, ollama, runner, &in_effect.choice));
         let changes = Changes::new(survey, runner, planned.from != From::Installed)?;
         let mut commands = changes.commands(Path::new(SOME_RUNNER))?;
         let following = follower.map(Follower::commands).transpose()?;
@@ -79,12 +89,16 @@ impl Setup {
         let unwritten = changes.drop_in.iter().filter(|drop_in| !drop_in.is_written());
         Ok(Plan {
             gpus: survey.gpus.clone(),
+            chosen: in_effect.chosen.iter().map(|gpu| gpu.address.clone()).collect(),
+            other_gpus: in_effect.others.clone(),
+            yields_vulkan: runner.is_stock,
+            conflicts: survey.conflicts(runner),
             prefix: survey.ollama.prefix.clone(),
             ollama: survey.release.clone(),
             service: survey.launch.service.is_some(),
             runner: planned,
             drop_in: unwritten
-                .flat_map(|drop_in| drop_in.body.lines().skip(1).map(str::to_owned))
+                .flat_map(|drop_in| drop_in.file.body.lines().skip(1).map(str::to_owned))
                 .collect(),
             settings: changes.variables.clone(),
             commands,

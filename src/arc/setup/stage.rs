@@ -1,19 +1,18 @@
-//! `bundle setup --follow`, and the stages that its units run.
+//! The stages that the units of `--follow` run.
 
-use super::follow::{self, Follower};
+use super::follow::{self, Attempts, CacheFlags, Follower};
 use super::supply::{From, Supply};
 use super::{Changes, Setup, Survey};
-use crate::arc::host::Runner;
-use crate::arc::{Error, Ollama, RECIPE};
+use crate::arc::host::{Manager, Runner};
+use crate::arc::{Error, Fault, Ollama, RECIPE};
 use crate::artifact::Artifact;
-use crate::cache::TrustedKey;
 use crate::progress;
 use crate::selection::StoreAccess;
 use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Stage {
-    /// Write the units.
+    /// Write the units, with the cache flags on stdin.
     Units,
     /// Find or build the runner, with no privilege.
     Get,
@@ -22,7 +21,12 @@ pub enum Stage {
 }
 
 impl Setup {
-    pub(super) fn follower<'a>(&self, survey: &'a Survey) -> miette::Result<Follower<'a>> {
+    pub(super) fn follower<'a>(&self, survey: &'a Survey) -> miette::Result<Option<Follower<'a>>> {
+        if !self.follow {
+            return Ok(
+                Follower::existing(survey).and_then(|found| found.map_err(progress::warn).ok())
+            );
+        }
         if self.query.recipe != RECIPE || !self.query.replacements.is_empty() {
             let message =
                 "--follow builds only the shipped recipe, since files can change under it";
@@ -30,54 +34,76 @@ impl Setup {
                 Usage::new(message, "leave out the recipe and --source, or --follow").into()
             );
         }
-        let mut arguments = Vec::new();
-        for cache in &self.caches {
-            let address = match url::Url::parse(cache) {
-                Ok(url) if url.password().is_some() => {
-                    let message = "--follow would write a cache's password where all can read it";
-                    return Err(Usage::new(message, "leave out that --cache").into());
-                }
-                Ok(_) => cache.clone(),
-                Err(_) => std::path::absolute(cache).map_err(Error::from)?.display().to_string(),
-            };
-            arguments.push(format!("--cache={address}"));
-        }
-        // The key itself, since its file may be anyone's to replace.
-        for key in &self.trust {
-            arguments.push(format!("--trust={}", TrustedKey::load(key)?.text()));
-        }
-        Ok(Follower::new(survey, arguments)?)
+        Ok(Some(Follower::new(survey, CacheFlags::new(&self.caches, &self.trust)?)?))
     }
 
+    /// systemd runs both stages again after a failure of either.
     pub fn run_stage(&self, stage: Stage) -> miette::Result<()> {
-        if let (Stage::Get, Some(prefix)) = (stage, self.prefix.clone()) {
-            follow::wait_for_the_upgrade(&Ollama { prefix });
+        if stage == Stage::Units {
+            let flags = serde_json::from_reader(std::io::stdin()).map_err(std::io::Error::from);
+            return Ok(Follower::new(&self.survey()?, flags.map_err(Error::from)?)?.write()?);
         }
+        let ollama = Ollama::find(&self.system, self.prefix.as_deref())?;
+        let manager = follow::managers(&self.system, &ollama).pop().unwrap_or(Manager::User);
+        let attempts = Attempts::of(&self.system, manager);
+        let outcome = if stage == Stage::Get {
+            attempts.wait(&ollama)?;
+            attempts.record(Some("it is still at work, or was killed".to_owned()))?;
+            self.get()
+        } else {
+            self.install()
+        };
+        match &outcome {
+            Err(error) => attempts.record(Some(error.to_string()))?,
+            Ok(()) if stage == Stage::Install => attempts.record(None)?,
+            Ok(()) => {}
+        }
+        outcome
+    }
+
+    fn get(&self) -> miette::Result<()> {
         let survey = self.survey()?;
-        match stage {
-            Stage::Units => self.follower(&survey)?.write()?,
-            _ if survey.release.is_none() => progress::say("Skipping", "since Ollama is gone"),
-            Stage::Get => {
-                let looking = StoreAccess { offline: true, ..self.supplier.access.clone() };
-                let supply = self.supply(&looking, &survey)?;
-                if !matches!(supply, Supply::AtHand(From::Installed, ..)) {
-                    let (artifact, _) = self.obtain(&survey, supply)?;
-                    fs_err::os::unix::fs::symlink(artifact, follow::handover()?)
-                        .map_err(Error::from)?;
-                }
-            }
-            Stage::Install => {
-                let artifact = follow::handover()?;
-                if artifact.is_symlink() {
-                    let artifact = fs_err::canonicalize(artifact).map_err(Error::from)?;
-                    let manifest = Artifact::open(&artifact)?.manifest;
-                    let mut changes = Changes::new(&survey, Runner::of(&manifest), true)?;
-                    changes.leave_stopped()?;
-                    // A trial would run the new runner as root.
-                    changes.make(&artifact, &manifest, false)?.into_iter().for_each(progress::warn);
-                }
-            }
+        if survey.release.is_none() {
+            progress::say("Skipping", "since Ollama is gone");
+            return Ok(());
+        }
+        if !survey.ollama.libraries().exists() {
+            let problem = format!("{} is gone", survey.ollama.libraries().display());
+            return Err(Fault::new(problem, "run Ollama's installer to its end").into());
+        }
+        let looking = StoreAccess { offline: true, ..self.supplier.access.clone() };
+        let supply = self.supply(&looking, &survey)?;
+        if !matches!(supply, Supply::AtHand(From::Installed, ..)) {
+            let (artifact, _) = self.obtain(&survey, supply)?;
+            fs_err::os::unix::fs::symlink(artifact, follow::handover()?).map_err(Error::from)?;
         }
         Ok(())
+    }
+
+    fn install(&self) -> miette::Result<()> {
+        let (survey, handover) = (self.survey()?, follow::handover()?);
+        if survey.release.is_none() {
+            return Ok(());
+        }
+        // A change while the service runs does not start it again, but a failure does.
+        let changed =
+            || Fault::new("Ollama changed during this attempt", "the next one follows it");
+        let is_new = handover.is_symlink();
+        let (artifact, manifest) = if is_new {
+            let artifact = fs_err::canonicalize(handover).map_err(Error::from)?;
+            let manifest = Artifact::open(&artifact)?.manifest;
+            (artifact, manifest)
+        } else {
+            (survey.ollama.runner(), survey.installed.clone().ok_or_else(changed)?)
+        };
+        let mut changes = Changes::new(&survey, Runner::of(&manifest), is_new)?;
+        changes.leave_stopped()?;
+        // With no new runner, all that may be left is the restart that a kill has cut off.
+        if is_new || !changes.installs {
+            // A trial would run the new runner as root.
+            changes.make(&artifact, &manifest, false)?.into_iter().for_each(progress::warn);
+        }
+        let runner = Artifact::open(&survey.ollama.runner()).map_err(|_| changed())?;
+        Ok(survey.ollama.check_fit(&runner)?)
     }
 }

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::arc::drop_in::DropIn;
+use crate::arc::Ollama;
 use crate::arc::host::{
-    Choice, Devices, Driver, Gpu, Launch, PCI_ORDER, Runner, SELECTOR, Settings, System, Variables,
+    Choice, DEVICE, Devices, Gpu, Launch, Runner, Settings, System, Variables, value,
 };
 use crate::arc::install::recorded_runner;
-use crate::arc::ollama::{PROGRAM, RUNNER, brings_ollama};
-use crate::arc::{Error, Fault, Ollama};
+use crate::arc::ollama::{PROGRAM, RUNNER, UNNAMED, brings_ollama};
 use crate::artifact::{self, Artifact, Manifest};
 use crate::store::Entry;
 
@@ -22,55 +21,71 @@ pub struct Survey {
     /// `None` if there is no Ollama yet.
     pub release: Option<String>,
     pub launch: Launch,
-    pub choice: Choice,
-    devices: Devices,
-    /// Whether `choice` was asked for, and not inferred.
-    is_chosen: bool,
+    /// What `--device` or the last `setup` chose.
+    pub devices: Devices,
+    /// The same, unless the owner's own variable chooses otherwise.
+    pub in_effect: Devices,
+    /// Whether the Ollama does not know its release, so that each command must be told.
+    pub is_named: bool,
     /// The installed runner, if it is intact and fits.
+    pub working: Option<Manifest>,
+    /// That one, unless it is outdated.
     pub installed: Option<Manifest>,
 }
 
 impl Survey {
+    /// `named` is the release that `--with` names.
     pub fn new(
         system: System,
         prefix: Option<&Path>,
         choice: Option<Choice>,
-    ) -> Result<Self, Error> {
-        let ollama = match prefix {
-            Some(prefix) => Ollama { prefix: std::path::absolute(prefix)? },
-            None => Ollama::locate(&system).or_else(|missing| {
-                let home = dirs::home_dir().ok_or(missing)?;
-                Ok::<_, Fault>(Ollama { prefix: system.path(home.join(OWN_PREFIX)) })
-            })?,
-        };
+        named: Option<&str>,
+    ) -> miette::Result<Self> {
+        let is_missing = prefix.is_none()
+            && Ollama::locate(&system).is_err()
+            && Ollama::out_of_reach(&system).is_none();
+        let own =
+            dirs::home_dir().filter(|_| is_missing).map(|home| system.path(home.join(OWN_PREFIX)));
+        let ollama = Ollama::find(&system, prefix.or(own.as_deref()))?;
         // One that we brought may be too damaged to tell its version.
         let asked = || ollama.program().exists().then(|| ollama.version()).transpose();
-        let release = brought(&ollama).map_or_else(asked, |release| Ok(Some(release)))?;
+        let mut release = brought(&ollama).map_or_else(asked, |release| Ok(Some(release)))?;
+        let is_named = release.as_deref() == Some(UNNAMED);
+        if is_named {
+            // Its runner was named when it was installed.
+            let runner =
+                Artifact::open(&ollama.runner()).ok().and_then(|it| it.manifest.identity.version);
+            release = Some(ollama.release(named.or(runner.as_deref()))?);
+        }
         let mut launch = Launch::of(&system, Some(&ollama.program()));
         if release.is_none() {
             launch = Launch::by_hand();
         }
+        if launch.service.is_none() && choice.is_some() {
+            // The command that `setup` prints sets it.
+            launch.variables.remove(DEVICE);
+        }
         let gpus = Gpu::all(&system);
-        let driver = Driver::on_host(&system.search(Vec::new())).unwrap_or_default();
-        let is_chosen = choice.is_some();
-        let earlier = || {
-            let variables = DropIn::variables(&system, launch.service.as_ref()?.manager);
-            Some(Choice::behind(&variables, &gpus, driver))
-        };
-        let choice = choice.or_else(earlier).unwrap_or_default();
-        let devices = choice.on_host(&gpus, driver)?;
+        let choice = choice.unwrap_or_else(|| launch.earlier_choice(&system));
+        let owners =
+            Choice::among(launch.own(), &gpus)?.filter(|_| value(launch.own(), DEVICE).is_some());
+        let devices = Devices::among(&system, &choice, &gpus)?;
+        let in_effect = Devices::among(&system, &owners.unwrap_or(choice), &gpus)?;
+        let (working, installed) = (None, None);
         let mut survey = Self {
             system,
             gpus,
             ollama,
             release,
             launch,
-            choice,
             devices,
-            is_chosen,
-            installed: None,
+            in_effect,
+            is_named,
+            working,
+            installed,
         };
-        survey.installed = survey.sound(&survey.ollama.runner());
+        survey.working = survey.sound(&survey.ollama.runner());
+        survey.installed = survey.working.clone().filter(|runner| !is_outdated(runner));
         Ok(survey)
     }
 
@@ -87,7 +102,7 @@ impl Survey {
             recorded_runner(&self.ollama)?;
             artifact::verify(&Artifact::open(&self.ollama.runner()).ok()?).ok()
         };
-        self.installed.is_none()
+        self.working.is_none()
             && verdict().is_some_and(|found| {
                 found
                     .changed
@@ -107,7 +122,7 @@ impl Survey {
     /// The prefix's own copy of its last runner, if that is intact and still fits.
     pub fn kept(&self) -> Option<(PathBuf, Manifest)> {
         let folder = recorded_runner(&self.ollama)?.1;
-        let manifest = self.sound(&folder)?;
+        let manifest = self.sound(&folder).filter(|runner| !is_outdated(runner))?;
         (brings_ollama(&manifest) == self.needs_whole()).then_some((folder, manifest))
     }
 
@@ -123,18 +138,23 @@ impl Survey {
     }
 
     pub fn settings(&self, runner: Runner) -> Settings {
-        Settings::new(runner, &self.devices)
+        Settings::new(runner, &self.in_effect)
     }
 
-    /// What Ollama will run with: what the user has set, and `settings` for the rest.
-    pub fn effective(&self, settings: &Settings) -> Variables {
-        let mut own = self.launch.variables.clone();
-        if self.is_chosen {
-            own.remove(SELECTOR);
-            own.remove(PCI_ORDER);
-        }
-        settings.under(&own)
+    /// What Ollama will run with: what the user has set, and ours for the rest.
+    pub fn effective(&self, runner: Runner) -> Variables {
+        self.settings(runner).under(self.launch.own())
     }
+
+    /// A line for each of the owner's settings that wins over ours.
+    pub fn conflicts(&self, runner: Runner) -> Vec<String> {
+        Settings::new(runner, &self.devices).conflicts(self.launch.own())
+    }
+}
+
+/// One that our recipe made before a runner picked its own GPU.
+fn is_outdated(runner: &Manifest) -> bool {
+    runner.identity.options.contains_key("ollama") && !Runner::of(runner).picks_gpu
 }
 
 /// The release of an Ollama that came with the prefix's last runner.

@@ -67,13 +67,16 @@ pub fn restart(manager: Manager) -> [Invocation; 2] {
 pub fn wait(ollama: &Ollama, service: &Service) -> Result<State, Error> {
     let show = service.manager.order(&SHOW);
     progress::say("Waiting", format_args!("for an answer, and asking `{show}`"));
-    let (home, started) = (tempfile::tempdir()?, Instant::now());
+    let started = Instant::now();
     // Its own client knows every form of address that it takes.
-    let mut client = Command::new(ollama.program());
-    client.arg("ps").env_clear().env("HOME", home.path());
-    client.envs(service.variables.get_key_value("OLLAMA_HOST"));
+    let ask = || {
+        let (mut client, home) = (Command::new(ollama.program()), tempfile::tempdir()?);
+        client.arg("ps").env_clear().env("HOME", home.path());
+        client.envs(service.variables.get_key_value("OLLAMA_HOST"));
+        Ok(Process::start(&mut client)?.wait(TIME_TO_ANSWER)?)
+    };
     loop {
-        let status = Process::start(&mut client)?.wait(TIME_TO_ANSWER)?;
+        let status = ollama.as_owner(ask)?;
         let state = State::read(&show)?;
         if state.is_active() && status.is_some_and(|status| status.success()) {
             return Ok(state);

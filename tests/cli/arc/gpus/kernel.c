@@ -14,6 +14,7 @@
 
 // The oldest header that we compile against lacks this query.
 enum { QUERY_GEOMETRY_SUBSLICES = 6 };
+enum { KEPT_SIZES = 1024 };
 
 struct gpu {
     unsigned id;
@@ -79,6 +80,7 @@ static int get_parameter(struct gpu gpu, struct drm_i915_getparam *request) {
 
 int ioctl(int file, unsigned long request, ...) {
     static _Atomic __u32 handles;
+    static __u64 sizes[KEPT_SIZES];
     va_list arguments;
     va_start(arguments, request);
     void *data = va_arg(arguments, void *);
@@ -110,7 +112,14 @@ int ioctl(int file, unsigned long request, ...) {
     case DRM_IOCTL_I915_GEM_VM_CREATE: AS(drm_i915_gem_vm_control)->vm_id = ++handles; break;
     case DRM_IOCTL_I915_GEM_USERPTR: AS(drm_i915_gem_userptr)->handle = ++handles; break;
     case DRM_IOCTL_I915_GEM_CREATE:
-    case DRM_IOCTL_I915_GEM_CREATE_EXT: AS(drm_i915_gem_create)->handle = ++handles; break;
+    case DRM_IOCTL_I915_GEM_CREATE_EXT:
+        sizes[(AS(drm_i915_gem_create)->handle = ++handles) % KEPT_SIZES] = AS(drm_i915_gem_create)->size;
+        break;
+    // One GPU lends a buffer to another as a file, whose length tells its size.
+    case DRM_IOCTL_PRIME_HANDLE_TO_FD:
+        AS(drm_prime_handle)->fd = memfd_create("buffer", MFD_CLOEXEC);
+        return ftruncate(AS(drm_prime_handle)->fd, sizes[AS(drm_prime_handle)->handle % KEPT_SIZES]);
+    case DRM_IOCTL_PRIME_FD_TO_HANDLE: AS(drm_prime_handle)->handle = ++handles; break;
     }
     return 0;
 }

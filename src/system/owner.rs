@@ -1,0 +1,51 @@
+//! Root's work in a place that is another user's, who may have put any program or link there.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Gid, Uid, geteuid};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+
+use super::{System, nearest};
+
+/// A user, as the running system knows them.
+pub struct Owner {
+    uid: u32,
+    pub gid: u32,
+    groups: Vec<Gid>,
+}
+
+impl Owner {
+    /// Whoever, other than root, owns the first of `paths`. `None` unless we are root.
+    pub fn of(paths: &[PathBuf]) -> Option<Self> {
+        let files = paths.iter().filter_map(|path| fs_err::metadata(nearest(path)).ok());
+        let uid = files.map(|file| file.uid()).find(|uid| *uid != 0 && geteuid().is_root())?;
+        let system = System::at(Path::new("/")).ok()?;
+        let user = system.accounts("passwd").into_iter().find(|user| user[2] == uid.to_string());
+        let gid = user.as_ref().and_then(|user| user[3].parse().ok()).unwrap_or(uid);
+        let is_member = |name: &str| user.as_ref().is_some_and(|user| user[0] == name);
+        let groups = system.accounts("group");
+        let groups = groups.iter().filter(|group| group[3].split(',').any(is_member));
+        let groups = groups.filter_map(|group| group[2].parse().ok().map(Gid::from_raw)).collect();
+        Some(Self { uid, gid, groups })
+    }
+
+    /// Linux keeps rights for each thread, so only `work` and what it starts lose root's.
+    pub fn act<T: Send, E: From<io::Error> + Send>(
+        owner: Option<&Self>,
+        work: impl FnOnce() -> Result<T, E> + Send,
+    ) -> Result<T, E> {
+        let Some(owner) = owner else { return work() };
+        let as_owner = || {
+            let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
+            (set_thread_groups(&owner.groups))
+                .and_then(|()| set_thread_res_gid(gid, gid, gid))
+                .and_then(|()| set_thread_res_uid(uid, uid, uid))
+                .map_err(|errno| io::Error::other(format!("cannot act as user {uid}: {errno}")))?;
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(as_owner).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
