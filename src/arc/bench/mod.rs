@@ -10,7 +10,7 @@ use serde::Serialize;
 pub use timing::{Spread, Workload};
 
 use super::host::{
-    Choice, Driver, FLASH_ATTENTION, Gpu, Launch, Runner, SELECTOR, Settings, System, VULKAN,
+    Choice, Devices, FLASH_ATTENTION, Gpu, Launch, Runner, SELECTOR, Settings, System, VULKAN,
     Variables,
 };
 use super::log::{Listed, Loaded};
@@ -90,9 +90,9 @@ impl Bench {
             Fault::new(problem, "`bundle setup` installs one")
         })?;
         ollama.check_fit(&runner)?;
-        let driver = Driver::on_host(&system.search(Vec::new())).unwrap_or_default();
-        let devices = Choice::Best.on_host(&Gpu::all(system), driver)?;
         let mut variables = Launch::of(system, Some(&ollama.program())).variables;
+        let choice = Choice::among(&variables, &Gpu::all(system))?.unwrap_or_default();
+        let devices = Devices::expected(system, &choice)?;
         variables.extend(Settings::new(Runner::of(&runner.manifest), &devices).under(&variables));
         Ok(Self { ollama, release, variables })
     }

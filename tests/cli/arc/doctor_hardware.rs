@@ -76,6 +76,7 @@ fn under_xe_a_bar_must_hold_all_of_the_cards_memory() {
 fn rarer_gpus_are_known_and_an_a_series_card_under_xe_gets_a_warning() {
     for (id, module, line) in [
         (0xd743, "xe", "Nova Lake [8086:d743], integrated"),
+        (0xd75f, "xe", "Nova Lake [8086:d75f], integrated"),
         (0x4905, "i915", "(DG1) [8086:4905], discrete"),
         (0x0bd5, "i915", "Data Center GPU Max"),
         (0x674c, "xe", "Crescent Island"),
@@ -174,4 +175,23 @@ fn the_json_has_the_gpus_and_their_settings_and_no_secret() {
     assert_eq!(report["settings"], serde_json::json!({ "ZES_ENABLE_SYSMAN": "1" }));
     let last = report["findings"].as_array().unwrap().last().unwrap();
     assert_eq!([&last["link"], &last["status"]], ["level-zero", "broken"]);
+}
+
+#[test]
+fn a_driver_with_no_build_number_is_not_called_old() {
+    let machine = Machine::with(&[B580]).with_debian_12_driver().with_build(0);
+    breaks_at(&mut doctor(&machine), "runner").says("ok      level-zero");
+}
+
+#[test]
+fn a_unit_that_hides_the_gpu_and_an_ollama_that_takes_no_runner_are_named() {
+    let machine = Machine::with(&[A770]).with_driver();
+    machine.write_program("root/usr/bin/snap", "");
+    machine.shell("mkdir -p root/snap/bin; ln -s /usr/bin/snap root/snap/bin/ollama");
+    breaks_at(&mut doctor(&machine), "runner").says("Ollama is /snap/bin/ollama, which runs /usr/bin/snap");
+    machine.as_user(&["setup", "--dry-run"]).run().exits(1).says("a snap");
+
+    machine.write("root/usr/local/bin/ollama", "");
+    machine.add_service("SupplementaryGroups=render\nPrivateDevices=true");
+    breaks_at(&mut doctor(&machine), "render-node").says("add PrivateDevices=no in the service");
 }

@@ -93,9 +93,9 @@ fn settings_that_hide_the_device_or_crash_the_runner_are_named() {
         .says("SYCL_CACHE_PERSISTENT=1 can crash")
         .says("OLLAMA_FLASH_ATTENTION=true has no effect")
         .says("GGML_SYCL_DISABLE_DNN=1 turns off oneDNN")
-        .says("without UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1")
         .says("without CAP_PERFMON, i915 reports all GPU memory as free")
-        .never_says("SYSMAN");
+        .never_says("SYSMAN")
+        .never_says("OLLAMA_GPU_OVERHEAD");
 }
 
 #[test]

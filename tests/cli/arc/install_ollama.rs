@@ -67,24 +67,28 @@ fn install_answer_upgrade_roll_back_and_uninstall_leave_the_machine_as_it_was() 
 }
 
 #[test]
-fn the_drop_in_picks_the_discrete_gpu_and_systemd_accepts_it() {
+fn the_drop_in_sets_no_variable_and_systemd_accepts_it() {
     let machine = with_pinned_ollama(&[INTEGRATED, A770]);
     machine.add_service("");
     let runner = ollama::runner();
     install(&machine, &runner, &["--systemd"]).succeeds();
     let text = machine.read(DROP_IN);
     let group = format!("SupplementaryGroups={}", machine.render_group);
-    for line in ["SELECTOR=level_zero:1", "PCI_ID_DEVICE_ORDER=1", &group] {
+    for line in ["AmbientCapabilities=CAP_PERFMON", &group] {
         assert!(text.contains(&format!("{line}\n")), "{text}");
     }
+    assert!(!text.contains("Environment="), "{text}");
     let verify =
         "systemd-analyze verify --root=$PWD/root --recursive-errors=no ollama.service 2>&1";
     assert_eq!(machine.shell(verify).stdout, "");
 
     let chosen =
         install(&machine, &runner, &["--device", "integrated", "--json"]).succeeds().json();
-    assert_eq!(chosen["settings"]["ONEAPI_DEVICE_SELECTOR"], "level_zero:0");
-    machine.edit(DROP_IN, "level_zero:1", "level_zero:0");
+    assert_eq!(chosen["settings"]["OLLAMA_SYCL_DEVICE"], "integrated");
+    // As a power cut may leave it.
+    machine.write(DROP_IN, "");
+    install(&machine, &runner, &["--systemd"]).succeeds();
+    machine.edit(DROP_IN, "CAP_PERFMON", "");
     install(&machine, &runner, &["--systemd"]).exits(1).says("has been edited");
     machine.on(&["uninstall"]).run().succeeds().says("so it stays");
 }
@@ -93,7 +97,7 @@ fn the_drop_in_picks_the_discrete_gpu_and_systemd_accepts_it() {
 fn after_ollamas_installer_wipes_the_runner_doctor_says_so_and_install_restores_it() {
     let machine = with_pinned_ollama(&[A770]).with_driver();
     machine.shell(&format!("cp -r {PREFIX}/lib/ollama fresh"));
-    install(&machine, &ollama::runner(), &[]).succeeds().says("ALLOCATION_LIMITS=1");
+    install(&machine, &ollama::runner(), &[]).succeeds();
     machine.shell(&format!("rm -r {PREFIX}/lib/ollama; mv fresh {PREFIX}/lib/ollama"));
     breaks_at(&mut machine.on(&["doctor"]), "runner").says("an Ollama upgrade wipes it");
     install(&machine, &ollama::runner(), &[]).succeeds();

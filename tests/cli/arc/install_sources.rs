@@ -103,7 +103,7 @@ fn a_users_own_unit_gets_a_drop_in_that_asks_for_no_privilege() {
     let mut install = machine.as_user(&["install", "--systemd"]);
     install.arg(ollama::runner()).run().succeeds().says("systemctl --user restart ollama");
     let text = machine.read(format!("{units}/ollama.service.d/bundle-sycl.conf"));
-    assert!(text.lines().skip(2).all(|line| line.starts_with("Environment=")), "{text}");
+    assert!(text.contains("prestart") && !text.contains("Groups=") && !text.contains("Capabilities="), "{text}");
 }
 
 #[test]
@@ -117,4 +117,24 @@ fn other_software_is_installed_with_no_look_at_gpus_or_ollama() {
         .never_says("ollama");
     let mut with_device = workspace.command(["install", ".", "--prefix", "prefix"]);
     with_device.args(["--device", "all"]).run().exits(2).says("no runner for Ollama");
+}
+
+#[test]
+fn only_a_standing_key_spares_the_users_own_build_its_signature() {
+    let (workspace, file) = with_signed();
+    let built = workspace.build(&["."]);
+    workspace.shell(&format!("cp {file} unsigned; ln -s \"$PWD/unsigned\" \"$BUNDLE_STORE/link\""));
+    let with_standing = |key: &str, file: &std::path::Path| {
+        let mut command = workspace.command(["install", "--prefix", "prefix"]);
+        command.arg(file).env("BUNDLE_TRUST", key);
+        command
+    };
+    for spelling in ["../work/unsigned", "link", "v1/trees/../../../work/unsigned"] {
+        with_standing("bundle.pub", &workspace.store.join(spelling)).run().exits(1).says("no signature");
+    }
+    with_standing("bundle.pub", &built).args(["--trust", "bundle.pub"]).run().exits(1).says("no signature");
+    with_standing("bundle.pub", &built).run().succeeds();
+    with_standing("", &workspace.path("unsigned")).run().succeeds();
+    let image = ["image", "unsigned", "-o", "image.tar", "--trust", "bundle.pub"];
+    workspace.bundle(image).exits(1).says("no signature");
 }

@@ -41,7 +41,7 @@ impl Machine {
         machine
     }
 
-    fn add(&self, card: Card, node: &str) {
+    pub fn add(&self, card: Card, node: &str) {
         let folder = sysfs(card);
         self.write(&format!("{folder}/vendor"), "0x8086\n");
         self.write(&format!("{folder}/class"), "0x030000\n");
@@ -123,7 +123,10 @@ impl Machine {
         let mut command = self.program("unshare");
         command.env_clear().env("NO_COLOR", "1").env("BUNDLE_STORE", &self.store);
         command.env("HOME", "/home/owner").env("PATH", path);
-        command.args(["--map-user", "4242", "--map-group", "4242", "bash", "-c", line]);
+        // With `--root`, `systemctl` is left alone on a host that runs systemd itself.
+        let hidden = r#"[ ! -d /run/systemd ] || mount -t tmpfs none /run/systemd
+            exec unshare --map-user 4242 --map-group 4242 bash -c "$@""#;
+        command.args(["--map-root-user", "--mount", "sh", "-ec", hidden, "sh", line]);
         command
     }
 

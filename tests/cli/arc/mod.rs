@@ -4,6 +4,7 @@ mod bench;
 mod compose;
 mod doctor_hardware;
 mod doctor_runner;
+mod gpus;
 pub mod image;
 mod image_driver;
 mod install;
@@ -12,6 +13,7 @@ mod install_ollama;
 mod install_sources;
 pub mod machine;
 mod service;
+mod safety;
 mod setup;
 mod setup_service;
 

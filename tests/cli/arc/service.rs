@@ -9,26 +9,6 @@ use crate::harness::{Runs, free_port, wait_until};
 
 pub const DROP_IN: &str = "root/etc/systemd/system/ollama.service.d/bundle-sycl.conf";
 
-const SYSTEMCTL: &str = r#"#!/bin/bash
-units=root/etc/systemd/system
-runs() { [[ $(ps -o stat= -p "$(cat pid)") == [^Z]* ]]; }
-[[ ! $NO_BUS || $EUID == 0 ]] || exit 1
-case "$*" in
-show*)
-    runs && printf 'ActiveState=active\nSubState=running\n' || printf 'ActiveState=failed\nSubState=failed\n'
-    printf 'InvocationID=1\nExecMainStartTimestamp=%s\n' "$(cat started)"
-    [[ $(cat $units/ollama.service{,.d/*}) == "$(cat loaded)" ]] || echo NeedDaemonReload=yes ;;
-daemon-reload) cat $units/ollama.service{,.d/*} >loaded ;;
-'stop ollama.service') [[ ! -e pid ]] || { kill "$(cat pid)"; while runs; do sleep 0.05; done; } 2>/dev/null ;;
-'restart ollama.service')
-    "$0" stop ollama.service
-    date -u '+%a %F %T UTC' >started
-    mapfile -t variables < <(sed -n 's/^Environment=//p' loaded)
-    env -i HOME="$PWD" IS_SERVICE=1 "${variables[@]}" root/usr/local/bin/ollama serve >journal 2>&1 </dev/null &
-    echo $! >pid ;;
-esac
-"#;
-
 /// It can refuse, or kill whoever calls it, at the command that holds a given word.
 const SUDO: &str = r#"#!/bin/bash
 [[ " $* " != *" ${REFUSE:-?} "* ]] || exit 1
@@ -56,7 +36,7 @@ impl Served {
             "root/etc/systemd/system/ollama.service.d/override.conf",
             format!("[Service]\n{}", device.concat()),
         );
-        machine.write_program("bin/systemctl", SYSTEMCTL);
+        machine.write_program("bin/systemctl", include_str!("systemctl.sh"));
         machine.write_program("bin/sudo", SUDO);
         machine.write_program("bin/journalctl", "#!/bin/sh\ncat journal\n");
         machine.shell(

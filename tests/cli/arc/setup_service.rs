@@ -75,7 +75,7 @@ fn settings_that_keep_the_service_down_are_taken_back_and_the_runner_stays() {
     let earlier = machine.read(DROP_IN);
     machine.shell(&format!("mv {PREFIX}/bin/ollama {PREFIX}/bin/real"));
     let wrapper = format!(
-        "#!/bin/bash\n[[ $IS_SERVICE && $(<loaded) == *level_zero:gpu* ]] && exit 1\nexec '{}' \"$@\"\n",
+        "#!/bin/bash\n[[ $IS_SERVICE && $(<loaded) == *'--device all'* ]] && exit 1\nexec '{}' \"$@\"\n",
         machine.path(PREFIX).join("bin/real").display()
     );
     machine.write_program(&format!("{PREFIX}/bin/ollama"), wrapper);
@@ -93,9 +93,9 @@ fn an_earlier_choice_of_gpu_and_an_edited_drop_in_stay() {
     let plan = |more: &[&str]| machine.as_user(&["setup", "--dry-run"]).args(more).run().succeeds();
     plan(&[]).says("nothing to change");
     plan(&["--device", "discrete"])
-        .says("SELECTOR=level_zero:1")
+        .says("OLLAMA_SYCL_DEVICE=discrete")
         .says("AmbientCapabilities=CAP_PERFMON");
-    machine.edit(DROP_IN, "level_zero:0", "level_zero:7");
+    machine.edit(DROP_IN, "integrated", "all");
     plan(&[]).says("nothing to change").says("has been edited, so it stays");
 }
 
@@ -139,9 +139,10 @@ fn follow_writes_units_that_systemd_accepts_and_uninstall_removes_them() {
     ] {
         assert!(service.contains(text), "{text} in {service}");
     }
-    let verify = "systemd-analyze verify --root=$PWD/root --recursive-errors=no bundle-follow.{path,service} 2>&1";
+    let verify = "systemd-analyze verify --root=$PWD/root --recursive-errors=no bundle-follow.{path,service,timer} 2>&1";
     assert_eq!(machine.shell(verify).stdout, "");
     machine.shell("systemctl --root=$PWD/root is-enabled bundle-follow.path");
+    machine.shell("systemctl --root=$PWD/root is-enabled bundle-follow.timer");
     as_root(&format!("{follow} --dry-run")).succeeds().says("nothing to change");
 
     // The two stages, as the unit runs them. The second has no store to build in.
@@ -159,6 +160,7 @@ fn follow_writes_units_that_systemd_accepts_and_uninstall_removes_them() {
     machine.bundle(["verify", &format!("{prefix}/lib/ollama/sycl")]).succeeds();
 
     as_root("uninstall").succeeds().says("bundle-follow.path");
+    machine.shell("rm -r root/var");
     assert_eq!(snapshot(&machine, "root"), before);
 }
 

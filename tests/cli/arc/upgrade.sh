@@ -31,6 +31,10 @@ rm $units/ollama.service.d/refuse.conf
 
 setup --follow
 lists_sycl
+# The settings of this start reach Ollama.
+has_settings() { grep -qz ^OLLAMA_SYCL_DEVICE=all "/proc/$(systemctl show ollama -P MainPID)/environ"; }
+setup --device all
+has_settings
 setup --follow | grep 'nothing to change'
 
 # The unit's user must be able to build, which takes a sandbox.
@@ -41,6 +45,7 @@ systemctl daemon-reload
 rm -r /usr/local/lib/bundle/ollama-sycl/versions
 install_ollama
 within_minutes lists_sycl
+has_settings
 [[ $(stat -c %U /var/cache/bundle-follow/v1) == bundle-follow ]]
 journalctl --no-pager -o cat -u bundle-follow
 
