@@ -21,7 +21,6 @@ use serde::Serialize;
 
 use crate::artifact::{self, Artifact};
 use crate::lock::PLATFORM;
-use crate::progress;
 use crate::recipe::{Name, list};
 use crate::store::{Digest, RelativePath, Scratch, TreeWriter, remove_all};
 use crate::system::library::Shortfall;

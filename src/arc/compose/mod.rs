@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::host::{
-    Choice, Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Gpu, Runner, SELECTOR, Settings,
-    System,
+    Choice, DEVICE, Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Gpu, Runner, Settings, System,
 };
 use super::{Error, Fault, image, stamp};
 use crate::progress;
@@ -25,24 +24,23 @@ pub struct Written {
 
 pub fn write(system: &System, choice: &Choice, folder: &Path) -> Result<Written, Error> {
     let gpus = Gpu::all(system);
-    let chosen = choice.pick(&gpus)?;
+    let devices = Devices::expected(system, choice)?;
     if gpus.is_empty() {
         progress::warn("this machine has no Intel GPU; check GPU_GROUP on the one that has");
     }
-    let device = device(chosen, &gpus)?;
-    let group = chosen.or(gpus.first()).and_then(|gpu| gpu.group(system));
-    let devices = match choice {
-        Choice::All => Devices::all(&gpus.iter().collect::<Vec<_>>()),
-        _ => Devices::only(chosen),
-    };
+    let device = ALL_NODES.to_owned();
+    let group = devices.chosen.first().and_then(|gpu| gpu.group(system));
     // `.env` can name any image.
-    let settings = Settings::new(Runner::ANY, &devices);
+    let mut settings = Settings::new(Runner::ANY, &devices);
+    let context = settings.variables.remove("OLLAMA_CONTEXT_LENGTH").unwrap_or_default();
+    settings.variables.remove(DEVICE);
     let values = [
         ("@IMAGE@", image::NAME.to_owned()),
         ("@KERNEL_CACHE@", format!("/{}", image::KERNEL_CACHE)),
         ("@DEVICE@", device.clone()),
         ("@GROUP@", group.unwrap_or_else(|| usual_group(system)).to_string()),
-        ("@SELECTOR@", devices.selector),
+        ("@CHOICE@", choice.to_string()),
+        ("@CONTEXT@", context),
         ("@SETTINGS@", service_keys(&settings)),
     ];
 
@@ -76,25 +74,10 @@ fn service_keys(settings: &Settings) -> String {
     }
     lines.push("environment:".to_owned());
     lines.extend(settings.variables.iter().map(|(name, value)| match name.as_str() {
-        SELECTOR => format!("  {name}: \"${{GPU_SELECTOR:-{value}}}\""),
         FLASH_ATTENTION => format!("  {name}: \"${{{name}:-{value}}}\""),
         _ => format!("  {name}: \"{value}\""),
     }));
     lines.join("\n    ")
-}
-
-/// Of several GPUs the container gets only the chosen one. That makes it device 0 whichever
-/// GPUs the image's driver knows, and in whatever order it counts them.
-fn device(chosen: Option<&Gpu>, gpus: &[Gpu]) -> Result<String, Fault> {
-    match chosen {
-        Some(gpu) if gpus.len() > 1 => gpu.render_node.clone().ok_or_else(|| {
-            Fault::new(
-                format!("{gpu}, has no render node"),
-                "`bundle doctor` says why; --device picks another GPU",
-            )
-        }),
-        _ => Ok(ALL_NODES.to_owned()),
-    }
 }
 
 /// By number, since the image has no such group. Root's group adds nothing to the container.

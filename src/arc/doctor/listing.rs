@@ -36,7 +36,9 @@ impl Listing {
             // The bus only hints at which card has the most memory.
             for device in run(system, ollama, &unfiltered(variables), false)?.devices() {
                 let gpu = gpus.iter_mut().find(|gpu| device.address.as_ref() == Some(&gpu.address));
-                gpu.into_iter().for_each(|gpu| gpu.memory = device.memory);
+                if let Some(gpu) = gpu {
+                    gpu.memory = device.memory;
+                }
             }
         }
         let (choice, probed) =

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use crate::arc::host::{Variables, children, file_name};
 use crate::arc::library::Library;
 use crate::arc::ollama::{BACKEND, Ollama};
-use crate::process::Process;
 use crate::arc::units::THIS_PROGRAM;
+use crate::process::Process;
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 /// Sets the child's reports apart from what the runner prints.

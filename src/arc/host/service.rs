@@ -94,7 +94,7 @@ impl Service {
             "Group" | "SupplementaryGroups" => self.groups.extend(split_words(value)),
             "AmbientCapabilities" if value.is_empty() => self.capabilities.clear(),
             "AmbientCapabilities" => {
-                self.capabilities.extend(split_words(&value.to_ascii_uppercase()))
+                self.capabilities.extend(split_words(&value.to_ascii_uppercase()));
             }
             "Environment" if value.is_empty() => self.variables.clear(),
             "Environment" => self.variables.extend(split_words(value).iter().filter_map(|word| {

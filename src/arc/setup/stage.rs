@@ -86,7 +86,7 @@ impl Setup {
             return Ok(());
         }
         // A change while the service runs does not start it again, but a failure does.
-        let changed =
+        let overtaken =
             || Fault::new("Ollama changed during this attempt", "the next one follows it");
         let is_new = handover.is_symlink();
         let (artifact, manifest) = if is_new {
@@ -94,7 +94,7 @@ impl Setup {
             let manifest = Artifact::open(&artifact)?.manifest;
             (artifact, manifest)
         } else {
-            (survey.ollama.runner(), survey.installed.clone().ok_or_else(changed)?)
+            (survey.ollama.runner(), survey.installed.clone().ok_or_else(overtaken)?)
         };
         let mut changes = Changes::new(&survey, Runner::of(&manifest), is_new)?;
         changes.leave_stopped()?;
@@ -103,7 +103,7 @@ impl Setup {
             // A trial would run the new runner as root.
             changes.make(&artifact, &manifest, false)?.into_iter().for_each(progress::warn);
         }
-        let runner = Artifact::open(&survey.ollama.runner()).map_err(|_| changed())?;
+        let runner = Artifact::open(&survey.ollama.runner()).map_err(|_| overtaken())?;
         Ok(survey.ollama.check_fit(&runner)?)
     }
 }

@@ -25,10 +25,8 @@ fn the_defaults_give_ollama_the_gpu_and_open_only_loopback() {
     let (ollama, chat) = (&services["ollama"], &services["open-webui"]);
     assert_eq!(ollama["devices"][0]["source"], "/dev/dri");
     assert_eq!(ollama["group_add"], json!([machine.render_group.to_string()]));
-    assert_eq!(ollama["environment"]["ONEAPI_DEVICE_SELECTOR"], "level_zero:0");
-    let switches =
-        ["OLLAMA_VULKAN", "OLLAMA_FLASH_ATTENTION", "UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS"];
-    assert_eq!(switches.map(|name| ollama["environment"][name].clone()), ["0", "1", "1"]);
+    let names = ["OLLAMA_SYCL_DEVICE", "OLLAMA_FLASH_ATTENTION"];
+    assert_eq!(names.map(|name| ollama["environment"][name].clone()), ["", "1"]);
     assert_eq!(ollama["cap_add"], json!(["PERFMON"]));
     assert_eq!(ollama["volumes"][0]["target"], "/root/.ollama");
     assert_eq!(ollama["volumes"][1]["target"], "/var/cache/gpu-kernels");
@@ -42,32 +40,33 @@ fn only_the_gpus_that_need_a_setting_or_a_capability_get_it() {
         let machine = Machine::with(cards);
         machine.on(&["compose", "--device", choice]).run().succeeds();
         let ollama = config(&machine)["ollama"].clone();
+        let has_context = ollama["environment"]["OLLAMA_CONTEXT_LENGTH"] == "4096";
         let is_on = |name: &str| ollama["environment"][name] == "1";
-        [ollama["cap_add"].is_array(), is_on("OLLAMA_IGPU_ENABLE"), is_on("OLLAMA_SCHED_SPREAD")]
+        [ollama["cap_add"].is_array(), has_context, is_on("OLLAMA_SCHED_SPREAD")]
     };
     assert_eq!(given(&[B580], "all"), [false, false, false]);
     assert_eq!(given(&[INTEGRATED, A770], "integrated"), [false, true, false]);
-    assert_eq!(given(&[INTEGRATED, A770], "all"), [true, false, true]);
+    assert_eq!(given(&[INTEGRATED, A770], "all"), [true, true, true]);
 }
 
 #[test]
-fn of_two_gpus_the_container_gets_the_chosen_one() {
+fn of_two_gpus_the_container_is_told_the_chosen_one() {
     let machine = Machine::with(&[INTEGRATED, A770]);
     for (choice, device) in [
-        (&[][..], "/dev/dri/renderD129"),
-        (&["--device", "Integrated"], "/dev/dri/renderD128"),
-        (&["--device", "03:00.0"], "/dev/dri/renderD129"),
-        (&["--device", "all"], "/dev/dri"),
+        (&[][..], ""),
+        (&["--device", "Integrated"], "integrated"),
+        (&["--device", "03:00.0"], "0000:03:00.0"),
+        (&["--device", "all"], "all"),
     ] {
         machine.on(&["compose"]).args(choice).run().succeeds();
-        assert_eq!(config(&machine)["ollama"]["devices"][0]["source"], device);
+        assert_eq!(config(&machine)["ollama"]["environment"]["OLLAMA_SYCL_DEVICE"], device);
     }
     machine
         .on(&["compose", "--device", "04:00.0"])
         .run()
         .exits(1)
         .says("0000:03:00.0 Arc A-series");
-    machine.on(&["compose", "--device", "fast"]).run().exits(2).says("a PCI address");
+    machine.on(&["compose", "--device", "fast"]).run().exits(2).says("PCI addresses");
 }
 
 #[test]
@@ -80,7 +79,7 @@ fn every_line_of_the_example_takes_effect_under_a_name_that_ollama_knows() {
     let environment = services["ollama"]["environment"].as_object().unwrap();
     let settings: Vec<_> = environment
         .iter()
-        .filter(|(name, _)| name.starts_with("OLLAMA_") && *name != "OLLAMA_VULKAN")
+        .filter(|(name, _)| name.starts_with("OLLAMA_") && *name != "OLLAMA_SYCL_DEVICE")
         .collect();
     assert_eq!(settings.len(), 8);
     for (name, value) in settings {

@@ -188,7 +188,8 @@ fn a_unit_that_hides_the_gpu_and_an_ollama_that_takes_no_runner_are_named() {
     let machine = Machine::with(&[A770]).with_driver();
     machine.write_program("root/usr/bin/snap", "");
     machine.shell("mkdir -p root/snap/bin; ln -s /usr/bin/snap root/snap/bin/ollama");
-    breaks_at(&mut doctor(&machine), "runner").says("Ollama is /snap/bin/ollama, which runs /usr/bin/snap");
+    breaks_at(&mut doctor(&machine), "runner")
+        .says("Ollama is /snap/bin/ollama, which runs /usr/bin/snap");
     machine.as_user(&["setup", "--dry-run"]).run().exits(1).says("a snap");
 
     machine.write("root/usr/local/bin/ollama", "");

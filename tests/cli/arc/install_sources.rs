@@ -103,7 +103,10 @@ fn a_users_own_unit_gets_a_drop_in_that_asks_for_no_privilege() {
     let mut install = machine.as_user(&["install", "--systemd"]);
     install.arg(ollama::runner()).run().succeeds().says("systemctl --user restart ollama");
     let text = machine.read(format!("{units}/ollama.service.d/bundle-sycl.conf"));
-    assert!(text.contains("prestart") && !text.contains("Groups=") && !text.contains("Capabilities="), "{text}");
+    assert!(
+        text.contains("prestart") && !text.contains("Groups=") && !text.contains("Capabilities="),
+        "{text}"
+    );
 }
 
 #[test]
@@ -130,9 +133,16 @@ fn only_a_standing_key_spares_the_users_own_build_its_signature() {
         command
     };
     for spelling in ["../work/unsigned", "link", "v1/trees/../../../work/unsigned"] {
-        with_standing("bundle.pub", &workspace.store.join(spelling)).run().exits(1).says("no signature");
+        with_standing("bundle.pub", &workspace.store.join(spelling))
+            .run()
+            .exits(1)
+            .says("no signature");
     }
-    with_standing("bundle.pub", &built).args(["--trust", "bundle.pub"]).run().exits(1).says("no signature");
+    with_standing("bundle.pub", &built)
+        .args(["--trust", "bundle.pub"])
+        .run()
+        .exits(1)
+        .says("no signature");
     with_standing("bundle.pub", &built).run().succeeds();
     with_standing("", &workspace.path("unsigned")).run().succeeds();
     let image = ["image", "unsigned", "-o", "image.tar", "--trust", "bundle.pub"];

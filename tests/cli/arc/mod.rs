@@ -12,8 +12,8 @@ mod install_layouts;
 mod install_ollama;
 mod install_sources;
 pub mod machine;
-mod service;
 mod safety;
+mod service;
 mod setup;
 mod setup_service;
 

@@ -24,7 +24,10 @@ files = { "lib/ollama/sycl/libggml-sycl.so" = "made:libggml-sycl.so" }
 fn machine() -> Machine {
     let machine = Machine::with(&[]);
     machine.write("recipe.toml", RECIPE);
-    machine.write_program(&format!("{PREFIX}/bin/ollama"), "#!/bin/sh\necho client version is 0.40.18\n");
+    machine.write_program(
+        &format!("{PREFIX}/bin/ollama"),
+        "#!/bin/sh\necho client version is 0.40.18\n",
+    );
     machine.add_service("");
     machine.shell(&format!(
         r#"mkdir -p made {PREFIX}/lib/ollama
@@ -44,17 +47,23 @@ fn followed(flags: &str) -> Machine {
     let machine = machine();
     machine.bundle(["keygen", "."]).succeeds();
     as_root(&machine, "install runner.tar.zst --systemd").succeeds();
-    as_root(&machine, &format!("setup --yes --follow {flags}")).says("no Intel GPU").never_says("s3cret");
+    as_root(&machine, &format!("setup --yes --follow {flags}"))
+        .says("no Intel GPU")
+        .never_says("s3cret");
     machine
 }
 
 #[test]
 fn follow_keeps_a_token_from_other_users_and_a_later_setup_keeps_the_caches() {
-    let machine = followed("--cache 'https://127.0.0.1/s3cret/$a?key=s3cret' --cache plain --trust bundle.pub");
+    let machine = followed(
+        "--cache 'https://127.0.0.1/s3cret/$a?key=s3cret' --cache plain --trust bundle.pub",
+    );
     let private = format!("{UNITS}/bundle-follow.env");
     assert_eq!(machine.shell("grep -rl s3cret root/etc").stdout.trim(), private);
     assert_eq!(machine.path(&private).metadata().unwrap().mode() & 0o777, 0o600);
-    as_root(&machine, "setup --yes --follow --cache https://s3cret@127.0.0.1/").exits(2).never_says("s3cret");
+    as_root(&machine, "setup --yes --follow --cache https://s3cret@127.0.0.1/")
+        .exits(2)
+        .never_says("s3cret");
 
     // As if an earlier release had written them.
     let before = snapshot(&machine, "root");
@@ -66,17 +75,29 @@ fn follow_keeps_a_token_from_other_users_and_a_later_setup_keeps_the_caches() {
 #[test]
 fn a_refusal_leaves_the_units_and_any_name_of_the_prefix_removes_them() {
     let machine = followed("");
-    machine.shell(&format!("cp -r {PREFIX} root/second; rm root/second/lib/bundle/follow; ln -s usr/local root/linked"));
+    machine.shell(&format!(
+        "cp -r {PREFIX} root/second; rm root/second/lib/bundle/follow; ln -s usr/local root/linked"
+    ));
     machine.write(&format!("{PREFIX}/lib/ollama/sycl/notes"), "mine");
     let before = snapshot(&machine, "root");
     as_root(&machine, "uninstall").exits(1).says("nothing was changed");
-    as_root(&machine, "setup --yes --follow --prefix root/second").exits(1).says("is followed already");
+    as_root(&machine, "setup --yes --follow --prefix root/second")
+        .exits(1)
+        .says("is followed already");
     assert_eq!(snapshot(&machine, "root"), before);
 
-    machine.shell(&format!("rm {PREFIX}/lib/ollama/sycl/notes; chmod o+w {PREFIX}/lib/ollama/libggml-base.so.0"));
-    as_root(&machine, "setup --yes --follow").exits(1).says("others can write to").says("libggml-base.so.0");
+    machine.shell(&format!(
+        "rm {PREFIX}/lib/ollama/sycl/notes; chmod o+w {PREFIX}/lib/ollama/libggml-base.so.0"
+    ));
+    as_root(&machine, "setup --yes --follow")
+        .exits(1)
+        .says("others can write to")
+        .says("libggml-base.so.0");
     as_root(&machine, "uninstall --prefix root/linked").succeeds();
-    assert_eq!(machine.shell(&format!("ls {UNITS} {PREFIX}/lib | xargs")).stdout, format!("{UNITS}: ollama.service {PREFIX}/lib: ollama\n"));
+    assert_eq!(
+        machine.shell(&format!("ls {UNITS} {PREFIX}/lib | xargs")).stdout,
+        format!("{UNITS}: ollama.service {PREFIX}/lib: ollama\n")
+    );
 }
 
 #[test]
@@ -92,7 +113,12 @@ fn follow_waits_for_a_stalled_installer_and_doctor_shows_its_last_failure() {
         RUNTIME_DIRECTORY=run bundle setup --stage get --prefix {PREFIX} --root root --offline --store empty"
     );
     machine.typed(&script).run().exits(1).says("0.40.19");
-    machine.on(&["doctor"]).run().exits(1).says("warning follow          --follow last tried at").says("0.40.19");
+    machine
+        .on(&["doctor"])
+        .run()
+        .exits(1)
+        .says("warning follow          --follow last tried at")
+        .says("0.40.19");
 }
 
 #[test]
@@ -104,7 +130,11 @@ fn root_names_a_folder_that_nothing_leaves() {
     let found = doctor.env("PATH", machine.path("outside/bin")).run().json();
     assert!(found["prefix"].as_str().unwrap().ends_with(PREFIX), "{found}");
     for prefix in ["outside", "root/escape", "root/../outside"] {
-        machine.on(&["install", "runner.tar.zst", "--prefix", prefix]).run().exits(1).says("is outside --root");
+        machine
+            .on(&["install", "runner.tar.zst", "--prefix", prefix])
+            .run()
+            .exits(1)
+            .says("is outside --root");
     }
     // An absolute link starts at the root's top, as it does for that system.
     machine.shell(&format!("ln -s $PWD/units {UNITS}/ollama.service.d"));

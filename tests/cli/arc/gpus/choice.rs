@@ -36,12 +36,17 @@ fn the_default_is_the_right_gpu_on_each_machine_with_and_without_our_settings() 
             host.0.shell(&format!("rm root/dev/dri/{{renderD128,by-path/pci-{FIRST}-render}}"));
         }
         let plain = format!("mv /{0}.d aside; listed plain; mv aside /{0}.d", &UNIT[5..]);
-        let run = host.run(&format!("{plain}; listed service; cat /run/ollama-sycl/settings; bundle doctor"));
-        let mut run = run.says(&format!("plain: {names} Vulkan\n")).says(&format!("service: {names}\n"));
+        let run = host
+            .run(&format!("{plain}; listed service; cat /run/ollama-sycl/settings; bundle doctor"));
+        let mut run =
+            run.says(&format!("plain: {names} Vulkan\n")).says(&format!("service: {names}\n"));
         for address in addresses {
             run = run.says(&format!("{address} Intel(R)"));
         }
-        assert_eq!(run.stdout.matches("(checked below)").count(), addresses.len() * usize::from(gpus.len() > 1));
+        assert_eq!(
+            run.stdout.matches("(checked below)").count(),
+            addresses.len() * usize::from(gpus.len() > 1)
+        );
         assert_eq!(run.stdout.contains("OLLAMA_SCHED_SPREAD=1"), addresses.len() > 1, "{names}");
         assert_eq!(run.stdout.contains("OLLAMA_CONTEXT_LENGTH="), names == "770", "{names}");
         run.says("OLLAMA_FLASH_ATTENTION=1").never_says("level_zero:");
@@ -49,7 +54,8 @@ fn the_default_is_the_right_gpu_on_each_machine_with_and_without_our_settings() 
 
     // An integrated GPU's free memory is what the host can spare, and not what lies unused.
     host.fit(&[UHD_770]);
-    host.0.write("meminfo", "MemTotal: 67108864 kB\nMemFree: 102400 kB\nMemAvailable: 1572864 kB\n");
+    host.0
+        .write("meminfo", "MemTotal: 67108864 kB\nMemFree: 102400 kB\nMemAvailable: 1572864 kB\n");
     host.run("bwrap --dev-bind / / --bind meminfo /proc/meminfo listed shared; cat journal")
         .says(r#"available="1.5 GiB""#)
         .says("OLLAMA_CONTEXT_LENGTH:32768");
@@ -62,7 +68,9 @@ fn a_choice_outlasts_new_node_numbers_and_yields_to_the_owner_and_to_another_ven
         .says(&format!("{FIRST} Arc A-series (Alchemist) [8086:56a5], discrete (chosen)"))
         .says("list: 770 A380\n");
     host.fit(&[a770(SECOND), a380(FIRST), UHD_770]);
-    host.run("listed renumbered; bundle setup --dry-run").says("renumbered: 770 A380\n").says("nothing to change");
+    host.run("listed renumbered; bundle setup --dry-run")
+        .says("renumbered: 770 A380\n")
+        .says("nothing to change");
 
     // In the unit itself, which every drop-in outranks.
     let unit = host.0.read(UNIT);
@@ -86,9 +94,13 @@ fn a_choice_outlasts_new_node_numbers_and_yields_to_the_owner_and_to_another_ven
 fn the_last_releases_settings_are_broken_until_one_setup_replaces_them() {
     let host = Host::with(&[UHD_770, a770(FIRST)]);
     host.0.write(&format!("{UNIT}.d/bundle-sycl.conf"), OLD_DROP_IN);
-    (host.run("bundle install ollama-sycl; listed before; fails bundle doctor").says("before: 770\n"))
-        .says("BROKEN  devices")
-        .says(&format!("the runner lists the wrong GPU: {FIRST} is chosen"))
-        .says("`bundle setup` replaces");
-    host.run(&format!("{SETUP}; listed after; bundle doctor")).says("after: A770\n").never_says("warning");
+    (host
+        .run("bundle install ollama-sycl; listed before; fails bundle doctor")
+        .says("before: 770\n"))
+    .says("BROKEN  devices")
+    .says(&format!("the runner lists the wrong GPU: {FIRST} is chosen"))
+    .says("`bundle setup` replaces");
+    host.run(&format!("{SETUP}; listed after; bundle doctor"))
+        .says("after: A770\n")
+        .never_says("warning");
 }

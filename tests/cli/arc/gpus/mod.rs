@@ -35,7 +35,12 @@ fn driver_root() -> PathBuf {
             for name in $(ls /usr/lib/x86_64-linux-gnu); do
                 [[ -e $libraries/$name ]] || ln -s "/host-libraries/$name" "$libraries"
             done"#;
-        Command::new("bash").args(["-ec", script]).arg(folder).args(driver::testing()).run().succeeds();
+        Command::new("bash")
+            .args(["-ec", script])
+            .arg(folder)
+            .args(driver::testing())
+            .run()
+            .succeeds();
     })
 }
 
@@ -68,10 +73,12 @@ impl Host {
     fn fit(&self, gpus: &[Gpu]) {
         self.0.shell("rm -rf root/sys root/dev; mkdir -p root/dev/dri/by-path");
         for (index, (address, id, gibibytes)) in gpus.iter().enumerate() {
-            let (card, node): (Card, _) = ((address, *id, "i915"), format!("renderD{}", 128 + index));
+            let (card, node): (Card, _) =
+                ((address, *id, "i915"), format!("renderD{}", 128 + index));
             self.0.add(card, &node);
             self.0.set_bar(card, gibibytes.next_power_of_two() << 30);
-            self.0.write(&format!("root/dev/dri/{node}"), format!("i915 {id:x} {}", gibibytes << 10));
+            self.0
+                .write(&format!("root/dev/dri/{node}"), format!("i915 {id:x} {}", gibibytes << 10));
             self.0.shell(&format!("ln -s ../{node} root/dev/dri/by-path/pci-{address}-render"));
         }
     }
@@ -80,6 +87,11 @@ impl Host {
     #[track_caller]
     fn run(&self, script: &str) -> Run {
         let mut enter = self.0.program(checkout("tests/cli/arc/gpus/enter.sh"));
-        enter.arg(format!("rm -f pid; fails() {{ ! \"$@\"; }}; {script}")).arg(BUNDLE).arg(&self.0.store).run().succeeds()
+        enter
+            .arg(format!("rm -f pid; fails() {{ ! \"$@\"; }}; {script}"))
+            .arg(BUNDLE)
+            .arg(&self.0.store)
+            .run()
+            .succeeds()
     }
 }

@@ -14,13 +14,16 @@ fn vulkan_comes_back_by_itself_whenever_the_runner_cannot_work() {
         .says("no driver: Vulkan\n")
         .says("\ndriver: A770\n");
 
-    host.run(&format!("mv {RUNNER} /usr/local; listed deleted; mv /usr/local/sycl {RUNNER}")).says("deleted: Vulkan\n");
+    host.run(&format!("mv {RUNNER} /usr/local; listed deleted; mv /usr/local/sycl {RUNNER}"))
+        .says("deleted: Vulkan\n");
 
     // The driver misses the card, and the integrated GPU must not take its place.
     let node = "/dev/dri/renderD129";
-    (host.run(&format!("cp {node} node; : >{node}; listed unknown; fails bundle doctor; cp node {node}")))
-        .says("unknown: Vulkan\n")
-        .says("the runner lists the wrong GPU");
+    (host.run(&format!(
+        "cp {node} node; : >{node}; listed unknown; fails bundle doctor; cp node {node}"
+    )))
+    .says("unknown: Vulkan\n")
+    .says("the runner lists the wrong GPU");
 
     // As a package manager leaves it. The runner refuses by itself, too.
     host.0.shell("sed -i s/0.40.18/0.40.19/g root/usr/local/bin/ollama");
@@ -42,7 +45,10 @@ fn vulkan_comes_back_by_itself_whenever_the_runner_cannot_work() {
 
     // Ollama would prefer an integrated GPU to another vendor's card.
     host.fit(&[UHD_770, a770(SECOND)]);
-    host.0.shell(&format!("rm root/dev/dri/by-path/*{SECOND}*; echo 0x10de >{}/vendor", sysfs((SECOND, 0, ""))));
+    host.0.shell(&format!(
+        "rm root/dev/dri/by-path/*{SECOND}*; echo 0x10de >{}/vendor",
+        sysfs((SECOND, 0, ""))
+    ));
     (host.run("listed beside; fails bundle setup --yes --with ollama=0.40.18").says("beside: Vulkan\n"))
         .says(&format!("nothing was changed: the only Intel GPU is integrated, and Ollama would prefer it to the NVIDIA GPU at {SECOND}"));
 }
@@ -56,7 +62,10 @@ fn a_kill_at_each_step_of_setup_leaves_sycl_or_vulkan() {
         let calls = "rename,renameat,renameat2";
         format!("strace -fo /dev/null -P {path} -e trace={calls} -e inject={calls}:signal=KILL")
     };
-    host.0.write_program("killer/systemctl", "#!/bin/bash\n[[ $1 != $AT ]] || exec kill -KILL $PPID\nexec /work/bin/systemctl \"$@\"\n");
+    host.0.write_program(
+        "killer/systemctl",
+        "#!/bin/bash\n[[ $1 != $AT ]] || exec kill -KILL $PPID\nexec /work/bin/systemctl \"$@\"\n",
+    );
     for (killer, listed) in [
         (at_rename("/usr/local/lib/bundle/ollama-sycl/receipt.json"), "Vulkan"),
         (at_rename(RUNNER), "Vulkan"),
