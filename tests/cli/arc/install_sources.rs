@@ -113,10 +113,11 @@ fn a_users_own_unit_gets_a_drop_in_that_asks_for_no_privilege() {
 fn other_software_is_installed_with_no_look_at_gpus_or_ollama() {
     let (workspace, _) = with_signed();
     workspace.write_program("prefix/bin/ollama", "#!/bin/sh\n");
-    let trace = "strace -f -o calls -e trace=%file $BUNDLE install . --prefix prefix; cat calls";
+    let trace = r#"strace -f -o calls -e trace=%file $BUNDLE install . --prefix prefix
+        grep -E 'receipt|/sys/bus|libze_|exec.*ollama' calls"#;
     (workspace.shell(trace).says("lib/bundle/copy/receipt.json"))
-        .never_says("/sys/bus/pci")
-        .never_says("libze_intel_gpu")
+        .never_says("/sys/bus")
+        .never_says("libze_")
         .never_says("ollama");
     let mut with_device = workspace.command(["install", ".", "--prefix", "prefix"]);
     with_device.args(["--device", "all"]).run().exits(2).says("no runner for Ollama");

@@ -79,7 +79,7 @@ impl Host {
             self.0.set_bar(card, gibibytes.next_power_of_two() << 30);
             self.0
                 .write(&format!("root/dev/dri/{node}"), format!("i915 {id:x} {}", gibibytes << 10));
-            self.0.shell(&format!("ln -s ../{node} root/dev/dri/by-path/pci-{address}-render"));
+            self.0.shell(&format!("chmod 666 root/dev/dri/{node}; ln -s ../{node} root/dev/dri/by-path/pci-{address}-render"));
         }
     }
 
