@@ -1,5 +1,7 @@
 //! The stages that the units of `--follow` run.
 
+use miette::WrapErr;
+
 use super::follow::{self, Attempts, CacheFlags, Follower};
 use super::supply::{From, Supply};
 use super::{Changes, Setup, Survey};
@@ -54,7 +56,7 @@ impl Setup {
             self.install()
         };
         match &outcome {
-            Err(error) => attempts.record(Some(error.to_string()))?,
+            Err(error) => attempts.record(Some(format!("{error:#}")))?,
             Ok(()) if stage == Stage::Install => attempts.record(None)?,
             Ok(()) => {}
         }
@@ -63,18 +65,19 @@ impl Setup {
 
     fn get(&self) -> miette::Result<()> {
         let survey = self.survey()?;
-        if survey.release.is_none() {
+        let Some(release) = &survey.release else {
             progress::say("Skipping", "since Ollama is gone");
             return Ok(());
-        }
+        };
         if !survey.ollama.libraries().exists() {
             let problem = format!("{} is gone", survey.ollama.libraries().display());
             return Err(Fault::new(problem, "run Ollama's installer to its end").into());
         }
+        let lacking = || format!("there is no runner for Ollama {release} yet");
         let looking = StoreAccess { offline: true, ..self.supplier.access.clone() };
-        let supply = self.supply(&looking, &survey)?;
+        let supply = self.supply(&looking, &survey).wrap_err_with(lacking)?;
         if !matches!(supply, Supply::AtHand(From::Installed, ..)) {
-            let (artifact, _) = self.obtain(&survey, supply)?;
+            let (artifact, _) = self.obtain(&survey, supply).wrap_err_with(lacking)?;
             fs_err::os::unix::fs::symlink(artifact, follow::handover()?).map_err(Error::from)?;
         }
         Ok(())
