@@ -63,7 +63,7 @@ pub(super) fn named_release(query: &Query) -> Option<&str> {
 pub fn release(query: &Query, found: Option<&str>) -> miette::Result<Option<String>> {
     let family = Family::open(Place::of_recipe(&query.recipe)?)?;
     let option = family.options.0.iter().find(|(name, _)| name.as_str() == RELEASE);
-    let newest = option.and_then(|(_, option)| option.values.last());
+    let newest = option.and_then(|(_, option)| option.values.first());
     Ok(newest.map(|newest| named_release(query).or(found).unwrap_or(newest.as_str()).to_owned()))
 }
 
