@@ -113,8 +113,8 @@ fn a_users_own_unit_gets_a_drop_in_that_asks_for_no_privilege() {
 fn other_software_is_installed_with_no_look_at_gpus_or_ollama() {
     let (workspace, _) = with_signed();
     workspace.write_program("prefix/bin/ollama", "#!/bin/sh\n");
-    let trace = r#"strace -f -o calls -e trace=%file $BUNDLE install . --prefix prefix
-        grep -E 'receipt|/sys/bus|libze_|exec.*ollama' calls"#;
+    let trace = "strace -f -o calls -e trace=%file $BUNDLE install . --prefix prefix
+        grep -E 'receipt|/sys/bus|libze_|exec.*ollama' calls";
     (workspace.shell(trace).says("lib/bundle/copy/receipt.json"))
         .never_says("/sys/bus")
         .never_says("libze_")
