@@ -33,7 +33,17 @@ pub fn read_settings(file: impl AsRef<Path>) -> Option<String> {
     fs_err::read(file).ok().map(|bytes| decode_lossy(&bytes))
 }
 
-/// Puts stars for the login and the query of each URL, one a character, so that columns stay.
+/// A name in a URL's path that is known for a token: by how its issuer starts one, or by coming
+/// after conda's `/t/`.
+pub fn token_in_path(path: &str) -> Option<&str> {
+    const STARTS: [&str; 7] = ["ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "hf_", "pypi-"];
+    let of_conda = path.strip_prefix("/t/").and_then(|rest| Some(rest.split_once('/')?.0));
+    let is_issued =
+        |name: &&str| !name.contains('.') && STARTS.iter().any(|it| name.starts_with(it));
+    of_conda.into_iter().chain(path.split('/').filter(is_issued)).find(|name| name.len() >= 24)
+}
+
+/// Puts stars for the login, the query and a known token of each URL, one a character, so that columns stay.
 pub fn mask_secrets(text: &str) -> String {
     let stars = |secret: &str| "*".repeat(secret.chars().count());
     let (mut masked, mut rest) = (String::new(), text);
@@ -52,8 +62,15 @@ pub fn mask_secrets(text: &str) -> String {
         };
         let login = word.rmatch_indices('@').map(|(at, _)| at).find(|at| is_login(&word[..*at]));
         let (login, place) = word.split_at(login.unwrap_or(0));
-        let (place, query) = place.split_at(place.find('?').map_or(place.len(), |at| at + 1));
-        masked.extend([&stars(login), place, &stars(query)]);
+        let (place, query) = place.split_at(
+            place
+                .find(['?', '#'])
+                .filter(|at| !place[*at..].starts_with("#sha256="))
+                .map_or(place.len(), |at| at + 1),
+        );
+        let token = place.find('/').and_then(|at| token_in_path(&place[at..]));
+        let place = token.map_or(place.to_owned(), |token| place.replace(token, &stars(token)));
+        masked.extend([stars(login), place, stars(query)]);
         rest = after;
     }
     masked + rest

@@ -13,6 +13,8 @@ const MAX_LINK_BYTES: u64 = 4096;
 /// How archives start that bsdtar reads, and we do not: 7z, rar, cpio, xar and cab.
 const UNREADABLE: [&[u8]; 6] =
     [b"7z\xbc\xaf", b"Rar!\x1a", b"07070", b"\xc7\x71", b"xar!", b"MSCF"];
+/// What a tar file may be wrapped in that has no mark.
+const UNREADABLE_ENDINGS: [&str; 4] = ["b64", "br", "grz", "uu"];
 /// Packages, which are used whole: ar and rpm.
 const PACKAGES: [&[u8]; 2] = [b"!<arch>\n", b"\xed\xab\xee\xdb"];
 /// They say how a file is compressed or served, and not that it is used whole.
@@ -50,7 +52,7 @@ impl Format {
             _ if is_tar_header(&start) => Some(Self::Tar(compression)),
             Compression::None if start.starts_with(b"PK\x03\x04") => Some(Self::Zip),
             _ if starts_as(&UNREADABLE) => Some(Self::Unreadable),
-            _ if starts_as(&PACKAGES) => Some(Self::Container),
+            _ if starts_as(&PACKAGES) || ending == "iso" => Some(Self::Container),
             _ => None,
         };
         // What follows the dot of `v1.2` is no ending.
@@ -69,7 +71,10 @@ impl Format {
             is_tar_named || !is_used_whole || ["taz", "tz", "tzo", "tlz4"].contains(&ending);
         Ok(match (by_bytes, by_name) {
             (Some(Self::Tar(_) | Self::Zip), None) if is_used_whole => Self::Container,
-            (None, None) if is_compressed && may_be_tar || name.ends_with(".tar.br") => {
+            (None, None)
+                if is_compressed && may_be_tar
+                    || is_tar_named && UNREADABLE_ENDINGS.contains(&ending) =>
+            {
                 Self::Unreadable
             }
             _ => by_bytes.or(by_name).unwrap_or(Self::Other),

@@ -1,18 +1,21 @@
-//! `noarch: python` packages, which conda lays out for the Python that is installed beside them.
+//! What conda does with a set of packages: their order, and the place of `noarch: python` ones.
+
+use std::collections::BTreeMap;
 
 use rattler_conda_types::package::{EntryPoint, LinkJson, NoArchLinks};
 use serde_json::Value;
 
 use super::archive::malformed;
 use super::{CONDA_PREFIX, Error, Fetcher, Package, Pin};
-use crate::recipe::Kind;
+use crate::recipe::{CondaSpec, Kind};
 use crate::store::{self, Digest, Folder, RelativePath, TreeWriter};
 
 impl Fetcher<'_> {
     pub(super) fn place_for_python<'a>(
         &self,
-        mut packages: Vec<Package<'a>>,
+        packages: Vec<Package<'a>>,
     ) -> Result<Vec<Package<'a>>, Error> {
+        let mut packages = in_install_order(packages)?;
         let python = packages.iter().find_map(|package| {
             Some((
                 package.pin.filter(|pin| pin.kind == Kind::Conda && pin.name == "python")?,
@@ -36,6 +39,32 @@ impl Fetcher<'_> {
         }
         Ok(packages)
     }
+}
+
+/// Each after those that it depends on, so that its file wins where two have one name.
+fn in_install_order(packages: Vec<Package<'_>>) -> Result<Vec<Package<'_>>, store::Error> {
+    type Waiting<'a> = BTreeMap<&'a str, Package<'a>>;
+    fn add<'a>(
+        name: &str,
+        waiting: &mut Waiting<'a>,
+        order: &mut Vec<Package<'a>>,
+    ) -> Result<(), store::Error> {
+        let Some(package) = waiting.remove(name) else { return Ok(()) };
+        let index = index(&package.folder)?;
+        for spec in index["depends"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            add(&CondaSpec::package_of(spec), waiting, order)?;
+        }
+        order.push(package);
+        Ok(())
+    }
+    let pins: Vec<&Pin> = packages.iter().filter_map(|package| package.pin).collect();
+    if pins.iter().all(|pin| pin.kind != Kind::Conda) {
+        return Ok(packages);
+    }
+    let mut waiting: Waiting<'_> = pins.iter().map(|pin| pin.name.as_str()).zip(packages).collect();
+    let mut order = Vec::new();
+    pins.iter().try_for_each(|pin| add(&pin.name, &mut waiting, &mut order))?;
+    Ok(order)
 }
 
 fn index(package: &Folder) -> Result<Value, store::Error> {

@@ -30,9 +30,12 @@ impl SourceUrl {
     }
 
     /// Not refused on reading, since a lockfile that has one must open for `lock` to drop it.
-    pub(super) fn has_secret_query(&self) -> bool {
-        let mut names = self.0.query_pairs().map(|(name, _)| name.to_ascii_lowercase());
+    pub(super) fn has_secret(&self) -> bool {
+        let fragment = self.0.fragment().unwrap_or_default().as_bytes();
+        let pairs = self.0.query_pairs().chain(url::form_urlencoded::parse(fragment));
+        let mut names = pairs.map(|(name, _)| name.to_ascii_lowercase());
         names.any(|name| SECRET_NAMES.iter().any(|part| name.contains(part)))
+            || self.0.has_host() && crate::text::token_in_path(self.0.path()).is_some()
     }
 }
 

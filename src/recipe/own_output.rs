@@ -12,6 +12,7 @@ use crate::threads::locked;
 
 /// Any statement of provenance that we write names it.
 const BUILDER: &str = "urn:bundle:builder";
+const ARTIFACT: &str = "-linux-64.tar.zst";
 const BESIDE_AN_ARTIFACT: [&str; 5] =
     ["", ".sha256", ".minisig", ".intoto.json", ".intoto.json.minisig"];
 
@@ -34,10 +35,10 @@ impl Recipe {
         // Elsewhere than in a project's own folder, another recipe's artifact is meant as an input.
         let is_project =
             matches!(self.outermost().real(), Place::Disk(file) if file.starts_with(&root));
-        let name = if is_project { String::new() } else { format!("{}-", self.definition.name) };
+        let name = format!("{}-", self.definition.name);
         let emptied = RefCell::new(outputs.iter().filter_map(|it| inside(it)).collect::<Vec<_>>());
         let mut tree = Tree::scan_where(&root, |found| {
-            let is_own = is_artifact(found, &name)
+            let is_own = is_artifact(found, &name, is_project)
                 || is_store_or_cache(found)
                 || is_secret_key(found)
                 || outputs.iter().any(|output| output == found && found.is_file());
@@ -60,14 +61,14 @@ impl Recipe {
     }
 }
 
-/// An archive whose name starts so, or a file beside it, as `--out` writes them.
-fn is_artifact(path: &Path, start: &str) -> bool {
+/// An archive, or a file beside it, as `--out` writes them: the recipe's `own`, or `any`.
+fn is_artifact(path: &Path, own: &str, any: bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.rsplit_once(".tar.zst").is_some_and(|(stem, ending)| {
-        let statement = path.with_file_name(format!("{stem}.tar.zst.intoto.json"));
-        stem.starts_with(start)
-            && BESIDE_AN_ARTIFACT.contains(&ending)
-            && holds(&statement, BUILDER)
+    let parts =
+        name.rsplit_once(ARTIFACT).filter(|(_, ending)| BESIDE_AN_ARTIFACT.contains(ending));
+    parts.is_some_and(|(stem, _)| {
+        let statement = path.with_file_name(format!("{stem}{ARTIFACT}.intoto.json"));
+        stem.starts_with(own) || any && holds(&statement, BUILDER)
     })
 }
 

@@ -57,6 +57,10 @@ fn kind_at(location: &str, sha256: Option<Digest>) -> Result<SourceKind, Invalid
     if location.contains(':') && location.contains('?') {
         return Err(invalid(format!("it has a query, and {}", SourceUrl::PUBLISHED)));
     }
+    let public = |text: &str| match text.parse::<SourceUrl>()? {
+        url if url.has_secret() => Err(invalid(SourceUrl::PUBLISHED)),
+        url => Ok(url),
+    };
     if let Some(repository) = location.strip_prefix("git+") {
         // An `@` before the path belongs to a user name.
         let path_start = if repository.contains("://") {
@@ -69,10 +73,10 @@ fn kind_at(location: &str, sha256: Option<Digest>) -> Result<SourceKind, Invalid
             .ok_or_else(|| {
                 invalid("a repository needs a commit, tag or branch: write git+URL@REV")
             })?;
-        return Ok(SourceKind::Git { git: url.parse()?, rev: rev.to_owned() });
+        return Ok(SourceKind::Git { git: public(url)?, rev: rev.to_owned() });
     }
     if location.contains("://") {
-        let url = location.parse()?;
+        let url = public(location)?;
         sha256.ok_or_else(|| invalid("a URL needs its hash: write URL#sha256=HASH"))?;
         return Ok(SourceKind::Url { url, sha256, sha256_from: None, unpack: None });
     }

@@ -91,7 +91,7 @@ impl SourceKeys {
         if [&self.url, &self.git, &self.sha256_from]
             .into_iter()
             .flatten()
-            .any(SourceUrl::has_secret_query)
+            .any(SourceUrl::has_secret)
         {
             return Err(SourceUrl::PUBLISHED);
         }

@@ -52,6 +52,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn files_in_no_order_count_their_folders_once() {
+        let mut budget = Budget::default();
+        for file in 0..260_000 {
+            budget.add_entry(&format!("{}/{file}", file % 100).parse().unwrap()).unwrap();
+        }
+        assert_eq!(budget.entries, 260_100);
+    }
+
+    #[test]
     fn a_folder_counts_once_whether_it_is_listed_or_implied() {
         for paths in [
             &["a", "a/b", "a/b/c", "a/d", "ab"][..],

@@ -179,7 +179,13 @@ fn describe<'a>(
 impl TreeWriter {
     pub fn unpack_tar(&mut self, reader: impl Read) -> Result<(), Error> {
         read_tar(reader, |path, member| match member {
-            Member::Directory => self.add_directory(&path),
+            Member::Directory => {
+                // As for tar, it takes the place of what an earlier entry put there.
+                if self.folder().tree.get(&path).is_some_and(|it| *it != Entry::Directory) {
+                    self.remove_file(&path)?;
+                }
+                self.add_directory(&path)
+            }
             Member::File { content, size, executable } => {
                 self.add_file(&path, content, size, executable)
             }

@@ -182,6 +182,10 @@ fn what_gnu_tar_and_bsdtar_write_unpacks_as_gnu_tar_does() {
         ("oldest", "tar --format=v7 -c top"),
         ("oldest-bsd.tar", "bsdtar --format=v7 -cf - top"),
         ("incremental.tar", "tar --incremental -c top"),
+        (
+            "appended.tar",
+            "mkdir -p old/top; ln -s empty old/top/folder; tar -c -C old top/folder -C .. top",
+        ),
         ("twice.tar", "tar -c top top/run top/run"),
         ("pax.tar", "bsdtar --format=pax -cf - ./top"),
     ] {
@@ -197,7 +201,9 @@ fn what_gnu_tar_and_bsdtar_write_unpacks_as_gnu_tar_does() {
 fn an_archive_that_cannot_be_unpacked_is_an_error_unless_it_is_wanted_whole() {
     let workspace = Workspace::new();
     workspace.write("top/file", "text");
-    for file in ["a.tar.Z", "a.taz", "a.tar.lz4", "a.7z", "a.cpio", "a.cpio.gz", "a.xar"] {
+    for file in
+        ["a.tar.Z", "a.taz", "a.tar.lz4", "a.7z", "a.cpio", "a.cpio.gz", "a.xar", "a.tar.uu"]
+    {
         let format = if file == "a.xar" {
             "--format=xar"
         } else if file == "a.taz" {

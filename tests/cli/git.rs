@@ -110,13 +110,18 @@ fn what_the_users_git_clones_is_fetched() {
     let settings = format!(
         "[url \"file://{root}\"]\ninsteadOf = git@forge.invalid:\ninsteadOf = mine:\n[protocol]\nversion = 0\n[safe]\nbareRepository = explicit\n"
     );
-    let settings = workspace.write("gitconfig", settings);
+    let of_work = format!("[includeIf \"gitdir:{root}\"]\npath = of-work\n");
+    workspace
+        .write("of-work", format!("[url \"file://{root}\"]\ninsteadOf = https://work.invalid/\n"));
+    with_git(&workspace, "git init -q");
+    let settings = workspace.write("gitconfig", settings + &of_work);
     for (url, rev) in [
         (format!("{}/it.git", server.address), "v1"),
         (format!("{}/it.git", server.address), &commit),
         (format!("{root}plain"), &commit[..9]),
         (format!("{root}modern"), "main"),
         ("git@forge.invalid:plain".to_owned(), "v1"),
+        ("https://work.invalid/plain".to_owned(), "v1"),
         ("mine:plain".to_owned(), &commit),
     ] {
         workspace.copying_recipe(&format!("git = '{url}'\nrev = '{rev}'"));

@@ -190,3 +190,35 @@ fn a_wheel_follows_the_python_that_conda_pins() {
     assert_eq!(pin_wheel_in(&workspace, &BY_PYTHON, more).0, BY_PYTHON[2]);
     workspace.bundle(["key", "."]).succeeds();
 }
+
+#[test]
+fn of_two_conda_packages_with_one_file_the_one_that_depends_on_the_other_wins() {
+    let workspace = Workspace::new();
+    let mut records = serde_json::Map::new();
+    for (name, depends) in [("app", vec!["base >=1"]), ("base", vec![])] {
+        let file = format!("{name}-1-0.tar.bz2");
+        workspace.write("info/paths.json", r#"{"paths": [], "paths_version": 1}"#);
+        workspace.write("info/index.json", json!({ "depends": depends }).to_string());
+        workspace.write("shared", name);
+        workspace
+            .shell(&format!("mkdir -p channel/noarch; tar -cjf channel/noarch/{file} info shared"));
+        let package = workspace.path("channel/noarch").join(&file);
+        let (size, hash) = (package.metadata().unwrap().len(), sha256(&package));
+        records.insert(
+            file,
+            json!({
+                "name": name, "version": "1", "build": "0", "build_number": 0, "depends": depends,
+                "subdir": "noarch", "size": size, "sha256": hash,
+            }),
+        );
+    }
+    workspace.write("channel/noarch/repodata.json", json!({ "packages": records }).to_string());
+    workspace.write("channel/linux-64/repodata.json", "{}");
+    workspace.copying_recipe("conda = ['app']");
+    let script =
+        "export BUNDLE_CONDA_CHANNEL=file://$PWD/channel; $BUNDLE lock >&2; $BUNDLE fetch . --json";
+    assert_eq!(
+        workspace.read(crate::archives::tree_of(workspace.shell(script)) + "/shared"),
+        "app"
+    );
+}

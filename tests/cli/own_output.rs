@@ -31,6 +31,7 @@ fn another_command_sees_the_same_source_and_a_vendored_artifact_stays() {
     workspace.copying_recipe("path = '.'");
     let before = workspace.bundle(["key", "."]).succeeds().stdout;
     workspace.build(&[".", "--out", "vendor/dist"]);
+    workspace.shell("cp vendor/dist/*.zst .");
     assert_eq!(workspace.bundle(["key", "."]).stdout, before);
 
     workspace.copying_recipe("path = 'vendor'");

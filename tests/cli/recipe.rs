@@ -158,3 +158,16 @@ fn what_show_prints_is_a_recipe_with_the_same_key_and_its_checks() {
     let shown = workspace.bundle(["show", "hello", "--with", "greeting=hej", "--json"]).json();
     assert_eq!(shown["step"]["compile"]["vars"]["GREETING"], "hej");
 }
+
+#[test]
+fn the_further_keys_of_format_3_keep_their_meaning() {
+    let sample = checkout("tests/formats/v3/keys.toml");
+    let shown =
+        Workspace::new().bundle(["show", sample.to_str().unwrap(), "--json"]).succeeds().json();
+    let expected = serde_json::json!({
+        "wheels": { "wheels": ["thing==1.0"], "python": "3.13t" },
+        "whole": { "url": "https://example.org/thing.7z", "unpack": false },
+        "repository": { "git": "git@example.org:team/thing.git", "rev": "v1.10" },
+    });
+    assert_eq!(shown["source"], expected);
+}

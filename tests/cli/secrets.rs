@@ -41,12 +41,14 @@ const BY_ADDRESS: [(&str, &str); 17] = [
     (FOLDER, "$B build . $A"),
 ];
 /// `$A` is the server's plain address.
-const OTHERS: [(&str, &str); 12] = [
+const OTHERS: [(&str, &str); 14] = [
     ("url = 'http://HOST/private/file'", "NETRC=../settings; echo machine 127.0.0.1 login me password hunter2 >$NETRC; BUILD"),
     ("url = 'http://HOST/absent'", "http_proxy=${A/:\\/\\//://me:hunter2@} no_proxy= NO_PROXY=; BUILD"),
     ("url = 'http://me:hunter2@HOST/file'", "BUILD"),
     ("url = 'http://HOST/file?private_token=hunter2'", "BUILD"),
     ("url = 'http://HOST/file'\nsha256-from = 'http://HOST/list?sig=hunter2'", "BUILD"),
+    ("url = 'http://HOST/t/hunter2-0123456789abcdefgh/file'", "BUILD"),
+    ("url = 'http://HOST/file#access_token=hunter2'", "BUILD"),
     ("git = 'http://hunter2@HOST/it.git'\nrev = 'main'", "BUILD"),
     (FOLDER, "$B build . --out out --source \"input=$A/file?t=hunter2#sha256=$HASH\""),
     (FOLDER, "$B build . --out out --source \"input=git+$A/it.git?t=hunter2@main\""),

@@ -64,6 +64,9 @@ impl Git {
         if arguments[0] != "clone" {
             command.arg("--git-dir").arg(REPOSITORY);
         }
+        for file in self.settings_of_working_folder() {
+            command.args(["-c", &format!("include.path={file}")]);
+        }
         let address = match &self.mirror {
             Some(mirror) if mirror.scheme().starts_with("http") => hide(mirror, &mut command),
             Some(mirror) => mirror.to_string(),
@@ -74,6 +77,32 @@ impl Git {
         let seconds = limit.as_secs().saturating_add(2).min(i32::MAX as u64).to_string();
         command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", seconds);
         self.run(command.args(arguments).args(["--", &address, operand]), limit)
+    }
+
+    /// What `includeIf` gives the repository that the user is in, and would not give ours.
+    fn settings_of_working_folder(&self) -> Vec<String> {
+        let files = |command: &mut Command| -> Vec<String> {
+            command.args([
+                "config",
+                "--global",
+                "--includes",
+                "--list",
+                "--show-origin",
+                "--name-only",
+                "-z",
+            ]);
+            let listed = self.run(command, Duration::MAX).unwrap_or_default();
+            listed
+                .split('\0')
+                .filter_map(|word| word.strip_prefix("file:"))
+                .map(str::to_owned)
+                .collect()
+        };
+        let ours = files(self.command().arg("--git-dir").arg(REPOSITORY));
+        let mut theirs = files(self.command().current_dir("."));
+        theirs.retain(|file| !ours.contains(file));
+        theirs.dedup();
+        theirs
     }
 
     fn command(&self) -> Command {
