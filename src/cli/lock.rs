@@ -30,7 +30,8 @@ pub struct UpdateArguments {
     /// The source to pin afresh; by default all
     input: Option<Name>,
 
-    /// By default, every recipe in this folder or up to two levels below it
+    /// By default, every recipe in this folder or up to two levels below it. Of a shipped one, only
+    /// what was pinned on first use
     #[arg(long = "recipe", value_name = "RECIPE")]
     recipes: Vec<String>,
 

@@ -42,8 +42,8 @@ impl Fetcher<'_> {
         let is_needed = |path: &RelativePath| needs.iter().any(|needs| needs(path));
         pins.retain(|pin| pin.file.parent().is_root() || is_needed(&pin.file.parent()));
         let mut pending = pins.clone();
-        while let Some(parent @ Pin { url: Some(_), .. }) = pending.pop() {
-            let (root, url) = (parent.file.parent(), parent.url.as_ref().expect("it matched"));
+        while let Some(parent) = pending.pop() {
+            let (root, Some(url)) = (parent.file.parent(), &parent.url) else { continue };
             let mut lacking = empty_submodules(&self.package(&parent)?.folder, &root)?;
             lacking.retain(|(path, _)| {
                 is_needed(path) && pins.iter().all(|pin| pin.file.parent() != *path)

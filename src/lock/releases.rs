@@ -20,7 +20,17 @@ pub fn published(
         )
     })?;
     let tags = family.tags_of(option)?;
-    let all = fetcher.tags(&tags.url.0, &format!("the list of {option}'s releases"))?;
+    let all = match fetcher.tags(&tags.url.0) {
+        Err(fetch::Error::Offline { .. }) => {
+            let message = format!("only the network tells which releases of {option} there are");
+            return Err(recipe::Error::usage(
+                message,
+                format!("name one: --with {option}=VERSION"),
+            )
+            .into());
+        }
+        listed => listed?,
+    };
     Ok((option.clone(), tags.releases(&all)))
 }
 

@@ -41,6 +41,8 @@ fn the_default_may_be_the_newest_listed_release_and_latest_is_the_newest_tag() {
         );
         assert_eq!(latest().succeeds().json()["version"], version);
     }
+    let offline = ["build", "--with", "ollama=latest", "--offline"];
+    workspace.bundle(offline).exits(2).says("--with ollama=VERSION");
     let artifact = workspace.build(&[".", "--with", "release=latest"]);
     assert_eq!(artifact, workspace.build(&[".", "--with", "release=1.11"]));
 }

@@ -76,8 +76,8 @@ impl Fetcher<'_> {
         Ok((commit, digest, size))
     }
 
-    pub fn tags(&self, url: &Url, what: &str) -> Result<Vec<String>, Error> {
-        let git = Git::new(self, url, "refs/tags/*", what)?;
+    pub fn tags(&self, url: &Url) -> Result<Vec<String>, Error> {
+        let git = Git::new(self, url, "refs/tags/*", "a list of tags")?;
         let listed = git.remote(&["ls-remote", "--tags", "--refs"], "*")?;
         Ok(listed
             .lines()
