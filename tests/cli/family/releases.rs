@@ -82,7 +82,7 @@ fn a_release_that_cannot_be_served_lists_those_that_can() {
         ("0.44.0", "has no file LLAMA_CPP_VERSION"),
     ] {
         (forge.bundle(&["build", &format!("--with=ollama={release}")]).exits(2).says(cause))
-            .says("0.24.0, 0.33.3, 0.40.18; or any other release from 0.30");
+            .says("0.40.18, 0.24.0, 0.33.3; or any other release from 0.30");
     }
 }
 
