@@ -50,11 +50,18 @@ impl Process {
         Ok(process)
     }
 
-    /// Its output passes through a pipe, so that it cannot rewrite `log`. `--verbose` shows it.
-    pub fn logged(mut command: Command, log: &Path, name: String) -> io::Result<Self> {
+    /// Its output passes through a pipe, so that it cannot rewrite `log`, and the pipe is closed after
+    /// `most_bytes`. `--verbose` shows it.
+    pub fn logged(
+        mut command: Command,
+        log: &Path,
+        most_bytes: u64,
+        name: String,
+    ) -> io::Result<Self> {
         let ((reader, writer), file) = (io::pipe()?, fs_err::File::create(log)?);
         let mut process = Self::spawn(command.stdout(writer.try_clone()?).stderr(writer), log)?;
-        process.copier = Some(std::thread::spawn(move || copy(reader, file, &name)));
+        process.copier =
+            Some(std::thread::spawn(move || copy(reader.take(most_bytes), file, &name)));
         Ok(process)
     }
 

@@ -32,6 +32,8 @@ declare! {
     BUNDLE_REMOTE;
     /// A bearer token for the farm; refused over `grpc://` except to loopback
     BUNDLE_REMOTE_TOKEN;
+    /// More headers for the farm, such as an API key: `NAME=VALUE`, one a line; refused as the token is
+    BUNDLE_REMOTE_HEADERS;
     /// The PEM file of a client certificate for the farm
     BUNDLE_REMOTE_CERT;
     /// The PEM file of that certificate's key

@@ -59,7 +59,7 @@ impl Testbed {
                 Self { root: CheckRoot::Tree(root.folder), facts }
             }
             _ if Path::new(RENDER_NODES).exists() => Self {
-                root: CheckRoot::Host { folders: &HOST_FOLDERS, devices: RENDER_NODES },
+                root: CheckRoot::Host { folders: &HOST_FOLDERS, devices: &[RENDER_NODES] },
                 facts: describe(&System::at(Path::new("/"))?),
             },
             _ => {

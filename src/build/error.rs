@@ -27,6 +27,20 @@ pub enum Error {
         remedy: Option<String>,
     },
 
+    #[error("its copy of {input} is damaged: {fault}")]
+    #[diagnostic(help(
+        "empty the cache of that worker and of its server, or build here with --remote ''"
+    ))]
+    WorkersCopy { input: String, fault: String },
+
+    #[error(
+        "`--rebuild` has shown that {0} is not reproducible, so it is neither signed nor pushed"
+    )]
+    #[diagnostic(help(
+        "`bundle build --rebuild` names the cause. Fix that, or have a rebuild agree with other bytes than the contradicted ones"
+    ))]
+    Contradicted(String),
+
     #[error("the store has no {0}")]
     #[diagnostic(help(
         "steps that run leave a log, and steps that fail leave their sandbox, until `bundle gc`"

@@ -11,6 +11,7 @@ mod pool;
 mod push;
 mod rebuild;
 mod records;
+mod restricted;
 mod shell;
 mod target;
 
@@ -28,12 +29,14 @@ pub use pack::{Built, is_checksum, is_statement};
 pub use push::{Pusher, push_inputs};
 pub use rebuild::{Cause, rebuild};
 pub use records::{Variant, latest_record, run_of_record};
+pub use restricted::is_restricted;
 use serde::Serialize;
-pub use shell::Shell;
+pub use shell::{Shell, can_enter};
 pub use target::Target;
 
 use crate::cache::Caches;
 use crate::fetch::{Fetcher, PinnedSource};
+use crate::progress;
 use crate::recipe::Name;
 use crate::remote::Remote;
 use crate::store::Digest;
@@ -98,11 +101,14 @@ impl<'a> Builder<'a> {
     pub fn obtain(&self, target: &Target<'_>, may_build: bool) -> Result<Built, Error> {
         let store = self.fetcher.store;
         // The commonest case is spared the planning.
-        if let Some(tree) = store.result(target.result_key()) {
+        let built = if let Some(tree) = store.result(target.result_key()) {
             graph::root_artifact(store, target, Origin::Store)?;
-            return Built::open(store, target, tree, Origin::Store);
-        }
-        Ok(self.obtain_with(target, &BTreeSet::new(), may_build)?.0)
+            Built::open(store, target, tree, Origin::Store)?
+        } else {
+            self.obtain_with(target, &BTreeSet::new(), may_build)?.0
+        };
+        built.require_reproducible(store).unwrap_or_else(progress::warn);
+        Ok(built)
     }
 
     /// Builds the artifact and what its checks need, all at once, and runs them.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::exec::{Bubblewrap, Local, Variation, can_vary_cores};
-use super::graph::{Graph, Scheduler, StoredRun, run_step, stored_runs};
+use super::graph::{Graph, Scheduler, StoredRun, Work, run_step, stored_runs};
 use super::pool::{Needs, Pool};
 use super::{Built, Error, Origin, Target, bubblewrap};
 use crate::fetch::Fetcher;
@@ -36,7 +36,7 @@ enum Condition {
 }
 
 /// Builds again in an empty store that shares only the downloads, and keeps the result under no
-/// key, so that it can be compared with `first`.
+/// key, so that it can be compared with `first`. If they differ, the store gives up `first`.
 pub fn rebuild(
     fetcher: &Fetcher<'_>,
     jobs: usize,
@@ -56,11 +56,18 @@ pub fn rebuild(
     }
     let bubblewrap = bubblewrap::locate(fetcher)?;
     let again = Again { store, fresh: Fetcher::new(&fresh, true), bubblewrap, jobs };
-    let tree =
-        again.with(Variation::ALL, |it| Ok(it.run(&graph, &[artifact])?.found(artifact).0))?;
+    let mut results = Vec::new();
+    let tree = again.with(Variation::ALL, |scheduler| {
+        let walk = scheduler.run(&graph, &[artifact])?;
+        results.extend(walk.keys.iter().zip(&walk.results).map(|(key, tree)| key.zip(*tree)));
+        Ok(walk.found(artifact).0)
+    })?;
     store.share(&fresh.folder(tree)?)?;
     let second = Built::open(store, target, tree, Origin::Build)?;
-    let cause = (second.digest != first.digest).then(|| again.explain(target));
+    let agrees = second.digest == first.digest;
+    let contradicted = again.record_verdict(&graph, &results, agrees)?;
+    let cause = (!agrees).then(|| again.explain(target));
+    store.forget(contradicted)?;
     Ok((second, cause.transpose()?))
 }
 
@@ -83,11 +90,42 @@ impl Again<'_> {
         work(Scheduler { lasting: Some(self.store), ..plain })
     }
 
+    /// Compares each step and artifact, given the rebuild's key and result for each node. Returns
+    /// the keys of those that were contradicted. A difference that reaches no artifact is no fault.
+    fn record_verdict(
+        &self,
+        graph: &Graph<'_>,
+        results: &[Option<(Digest, Digest)>],
+        agrees: bool,
+    ) -> Result<Vec<Digest>, Error> {
+        let (store, mut contradicted) = (self.store, Vec::new());
+        for (node, result) in graph.nodes.iter().zip(results).filter(|(it, _)| it.work.is_shared())
+        {
+            let Some((key, second)) = *result else { continue };
+            let Some(first) = store.result(key) else { continue };
+            let (subject, first, second) = if let Work::Pack(target) = &node.work {
+                let digest = |store, tree| {
+                    Built::open(store, target, tree, Origin::Build).map(|it| it.digest)
+                };
+                (target.key, digest(store, first)?, digest(self.fresh.store, second)?)
+            } else {
+                (key, first, second)
+            };
+            if first == second {
+                store.confirm(subject, first)?;
+            } else if !agrees {
+                store.contradict(subject, first)?;
+                contradicted.push(key);
+            }
+        }
+        Ok(contradicted)
+    }
+
     /// Runs the first step that differed up to twice more, to see which condition it follows.
     fn explain(&self, target: &Target<'_>) -> Result<Cause, Error> {
         let (store, fresh) = (self.store, self.fresh.store);
         for (_, nested) in target.nested()? {
-            let key = nested.result_key();
+            let key = nested.tree_key();
             if fresh.result(key).zip(store.result(key)).is_some_and(|(new, old)| new != old) {
                 return self.explain(&nested);
             }
@@ -142,7 +180,7 @@ impl fmt::Display for Cause {
             }
             Condition::Unknown => {
                 "not known, since no step in this store gave another output. If the artifact came \
-                 from a cache, rebuild without it; otherwise run `bundle store verify`."
+                 from a cache, the next build makes it here."
             }
         })?;
         match self.outputs.as_slice() {

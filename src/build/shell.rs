@@ -48,9 +48,7 @@ impl Shell<'_> {
 
     /// Runs `program` in the sandbox whose folders are in `work`.
     pub fn enter(&self, work: &Path, program: &[String]) -> Result<ExitStatus, Error> {
-        let record = work.join(ACTION_FILE);
-        let action: Action = serde_json::from_slice(&fs_err::read(&record)?)
-            .map_err(|_| store::Error::Damaged(record))?;
+        let action = action_in(work)?;
         let mut sandbox = action.sandbox(&self.fetcher.store.area(Area::Trees), work, self.jobs);
         sandbox
             .set("TERM", variables::TERM.text().unwrap_or_default())
@@ -59,4 +57,15 @@ impl Shell<'_> {
         let mut command = sandbox.command(&bubblewrap::locate(&self.fetcher)?, "/build", &program);
         Ok(process::announce(&mut command).status()?)
     }
+}
+
+/// Whether a failed step's folders still say how to enter them.
+pub fn can_enter(work: &Path) -> bool {
+    action_in(work).is_ok()
+}
+
+fn action_in(work: &Path) -> Result<Action, store::Error> {
+    let record = work.join(ACTION_FILE);
+    let action = fs_err::read(&record).ok().and_then(|text| serde_json::from_slice(&text).ok());
+    action.ok_or(store::Error::Damaged(record))
 }

@@ -1,14 +1,14 @@
 //! Keys and signatures in minisign's formats.
 
-use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use fs_err::os::unix::fs::OpenOptionsExt;
 use minisign::{KeyPair, PublicKey, SignatureBox};
 
 use super::Error;
+use crate::store::create_file;
 use crate::text;
 
 const MAX_FILE_BYTES: u64 = 16 << 10;
@@ -122,16 +122,12 @@ pub fn generate_keys(folder: &Path) -> Result<(PathBuf, PathBuf, String), Error>
         return Err(Error::KeyExists(public_file));
     }
     let KeyPair { pk, sk } = KeyPair::generate_unencrypted_keypair()?;
-    fs_err::create_dir_all(folder)?;
     let secret = sk.to_box(Some("bundle secret key"))?.into_string();
     for (path, text, mode) in
         [(&secret_file, secret, 0o600), (&public_file, pk.to_box()?.into_string(), 0o644)]
     {
-        match fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                return Err(Error::KeyExists(path.clone()));
-            }
-            file => file?.write_all(text.as_bytes())?,
+        if !create_file(path, mode, |file| file.write_all(text.as_bytes()))? {
+            return Err(Error::KeyExists(path.clone()));
         }
     }
     Ok((secret_file, public_file, pk.to_base64()))

@@ -112,11 +112,14 @@ impl Arguments {
         } else {
             None
         };
-        // What a rebuild has just contradicted is neither signed nor shared.
+        // What a rebuild has just contradicted goes nowhere.
         let is_sound = rebuild.as_ref().is_none_or(|rebuild| rebuild.identical);
+        if is_sound && signer.is_some() {
+            artifact.require_reproducible(&store)?;
+        }
         let stored = artifact.clone();
-        if let Some(folder) = self.out {
-            deliver(&mut artifact, &folder, signer.as_ref().filter(|_| is_sound))?;
+        if let Some(folder) = self.out.filter(|_| is_sound) {
+            deliver(&mut artifact, &folder, signer.as_ref())?;
         }
         pusher.filter(|_| is_sound).map(|pusher| pusher.push(&target, &stored)).transpose()?;
         let sent = pushing.filter(|_| is_sound).map(|(publisher, _)| publisher.finish());

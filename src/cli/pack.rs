@@ -56,7 +56,7 @@ pub struct Arguments {
     #[arg(long)]
     global_plugins: bool,
 
-    /// Pass over the files that match: those tied to their old place, and plug-ins that cannot bind
+    /// Ignore relocation and unresolved-symbol findings in files that match
     #[arg(long, value_name = "PATTERN", value_parser = pattern)]
     accept: Vec<GlobMatcher>,
 

@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::Context;
 use super::report::{Outcome, Report, size};
+use crate::build::can_enter;
+use crate::lock::Lockfile;
 use crate::progress::{Task, count};
+use crate::store::Area;
 use crate::store::inventory::{Item, Tally};
 use crate::store::verify::Damage;
 
@@ -17,7 +20,7 @@ use crate::store::verify::Damage;
 pub enum Command {
     /// Hash everything in the store; exit 1 if something is damaged
     Verify {
-        /// Remove what is damaged, so that the next build fetches or builds it again
+        /// Remove what is damaged and all that was made from it, for the next build to make again
         #[arg(long)]
         repair: bool,
     },
@@ -31,6 +34,8 @@ struct Verified {
     checked: usize,
     damaged: Vec<Damage>,
     repaired: bool,
+    /// The results that were damaged, or made from something that was.
+    forgotten: usize,
 }
 
 #[derive(Serialize)]
@@ -54,13 +59,12 @@ impl Command {
         match self {
             Self::Verify { repair } => {
                 let task = Task::start("Verifying", "the store");
-                let (checked, damaged) = store.verify()?;
+                let (checked, damaged) = store.verify(is_readable)?;
                 task.finish();
-                if repair {
-                    store.remove_damaged(&damaged)?;
-                }
+                let forgotten = if repair { store.repair(&damaged)? } else { 0 };
                 let intact = damaged.is_empty();
-                context.finish(&Verified { intact, checked, damaged, repaired: repair && !intact })
+                let repaired = repair && !intact;
+                context.finish(&Verified { intact, checked, damaged, repaired, forgotten })
             }
             Self::Usage => {
                 let parts = divide(store.inventory()?);
@@ -68,6 +72,13 @@ impl Command {
                 context.finish(&Space { path: context.store_folder()?, size, parts })
             }
         }
+    }
+}
+
+fn is_readable(area: Area, record: &Path) -> bool {
+    match area {
+        Area::Pins => Lockfile::read(record).is_ok_and(|pinned| !pinned.inputs.is_empty()),
+        _ => can_enter(record),
     }
 }
 
@@ -92,14 +103,18 @@ fn divide(mut items: Vec<Item>) -> Vec<Part> {
 
 impl fmt::Display for Verified {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Damage { path, fault } in &self.damaged {
+        for Damage { path, fault, .. } in &self.damaged {
             writeln!(f, "{}: {fault}", path.display())?;
         }
         let (checked, damaged) = (count(self.checked, "item"), self.damaged.len());
         if self.intact {
             writeln!(f, "intact: {checked}")
         } else if self.repaired {
-            writeln!(f, "removed {damaged} of {checked}; the next build restores what it needs")
+            let results = count(self.forgotten, "result");
+            writeln!(
+                f,
+                "removed {damaged} of {checked}, and forgot {results}; the next build restores what it needs"
+            )
         } else {
             writeln!(f, "damaged: {damaged} of {checked}; run `bundle store verify --repair`")
         }

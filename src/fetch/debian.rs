@@ -8,7 +8,7 @@ use deb822_fast::Paragraph;
 use super::archive::malformed;
 use super::{Compression, Fetcher, Package, Pin, PinnedSource};
 use crate::recipe::{Kind, SourceKind};
-use crate::store::{Area, Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
+use crate::store::{Error, MAX_TEXT_BYTES, Member, TreeWriter, read_tar};
 
 pub struct Control {
     pub name: String,
@@ -43,10 +43,12 @@ impl Fetcher<'_> {
     pub fn as_debian(&self, download: Pin) -> Result<Pin, super::Error> {
         let file = self.download(&download)?;
         let package = Pin { kind: Kind::Deb, url: None, ..download };
-        match fs_err::hard_link(file, self.store.path(Area::Downloads, package.download_key())) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
-            _ => Ok(package),
+        if !self.store.has_download(package.download_key(), package.digest) {
+            let scratch = self.store.scratch()?;
+            fs_err::hard_link(file, scratch.path().join("package"))?;
+            self.keep(&scratch.path().join("package"), &package)?;
         }
+        Ok(package)
     }
 
     pub fn control(&self, pin: &Pin) -> Result<Control, super::Error> {

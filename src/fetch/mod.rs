@@ -59,14 +59,14 @@ impl<'a> Fetcher<'a> {
         Self { store, http: Http::new(offline), mirror: None }
     }
 
-    /// The pinned file in the store, verified when it arrived.
+    /// The pinned file in the store. A copy there that is damaged is fetched again.
     pub fn download(&self, pin: &Pin) -> Result<PathBuf, Error> {
         let place = self.store.path(Area::Downloads, pin.download_key());
-        if place.is_file() {
+        if self.store.has_download(pin.download_key(), pin.digest) {
             return Ok(place);
         }
         let _lock = self.store.lock(pin.download_key())?;
-        if place.is_file() {
+        if self.store.has_download(pin.download_key(), pin.digest) {
             return Ok(place);
         }
         let partial = place.with_extension("part");
@@ -137,10 +137,9 @@ impl<'a> Fetcher<'a> {
     pub fn pin(&self, mut draft: Pin, url: &Url, expected: Option<Digest>) -> Result<Pin, Error> {
         if let Some(digest) = expected {
             draft.digest = digest;
-            if let Ok(known) =
-                fs_err::metadata(self.store.path(Area::Downloads, draft.download_key()))
-            {
-                return Ok(Pin { size: known.len(), ..draft });
+            if self.store.has_download(draft.download_key(), digest) {
+                let known = self.store.path(Area::Downloads, draft.download_key());
+                return Ok(Pin { size: fs_err::metadata(known)?.len(), ..draft });
             }
         }
         let scratch = self.store.scratch()?;

@@ -1,7 +1,6 @@
 //! Makes a source's tree from its packages: side by side, cut to `subdir`, then patched.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use super::archive::{add_whole, top_folder};
 use super::{Error, Fetcher, Pin, conda};
@@ -56,22 +55,13 @@ impl PinnedSource<'_> {
         Ok(if excluded.is_empty() { key } else { Digest::of_value("exclude", &(key, excluded)) })
     }
 
-    /// Tells whether `exclude` leaves a path, given from the root after `subdir`.
-    fn keeps(&self) -> Result<impl Fn(&RelativePath) -> bool + use<>, Error> {
-        let excluded = self.source.exclude.iter().map(|it| self.recipe.glob(it, &it.span));
-        let excluded = excluded.collect::<Result<Vec<_>, _>>()?;
-        Ok(move |path: &RelativePath| {
-            let mut above = Path::new(path.as_str()).ancestors();
-            !above.any(|folder| excluded.iter().any(|pattern| pattern.is_match(folder)))
-        })
-    }
-
     /// Tells whether the tree would hold anything of a folder, given from the packages' root.
     pub(super) fn needs(&self) -> Result<impl Fn(&RelativePath) -> bool + use<>, Error> {
-        let (keeps, subdir) = (self.keeps()?, self.source.subdir.clone().unwrap_or_default().value);
+        let cut = self.recipe.cut(self.source)?;
+        let subdir = self.source.subdir.clone().unwrap_or_default().value;
         Ok(move |folder: &RelativePath| {
-            let any_file = folder.join(&RelativePath::fixed("-")).strip_prefix(&subdir);
-            subdir.strip_prefix(folder).is_some() || any_file.is_some_and(|path| keeps(&path))
+            let any_file = folder.join(&RelativePath::fixed("-"));
+            subdir.strip_prefix(folder).is_some() || cut.inside(&any_file).is_some()
         })
     }
 }
@@ -147,7 +137,7 @@ impl Fetcher<'_> {
         let PinnedSource { recipe, name, source, .. } = *pinned;
         let subdir = source.subdir.clone().unwrap_or_default();
         let packages = self.packages(pinned)?;
-        let is_kept = pinned.keeps()?;
+        let cut = recipe.cut(source)?;
         let mut writer = self.store.writer()?;
         let mut owners: BTreeMap<RelativePath, (&Entry, Option<&Pin>)> = BTreeMap::new();
         // Links go first, so that a package that writes through another's link finds it there.
@@ -157,9 +147,7 @@ impl Fetcher<'_> {
                     .installed()
                     .filter(|(_, entry)| matches!(entry, Entry::Link { .. }) == links)
                 {
-                    let Some(inside) = path.strip_prefix(&subdir).filter(&is_kept) else {
-                        continue;
-                    };
+                    let Some(inside) = cut.inside(&path) else { continue };
                     if *entry != Entry::Directory
                         && let Some((other, Some(first))) =
                             owners.insert(inside.clone(), (entry, package.pin))

@@ -6,8 +6,8 @@ use super::archive::Format;
 use super::submodules::{LIST, empty_submodules, is_empty_folder};
 use super::{Error, Package, PinnedSource};
 use crate::progress;
-use crate::recipe::SourceKind;
-use crate::store::{Folder, RelativePath};
+use crate::recipe::{Place, SourceKind};
+use crate::store::{Entry, Folder, RelativePath};
 
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1";
 /// From one with no extension to the largest that Git LFS reads.
@@ -76,6 +76,8 @@ impl PinnedSource<'_> {
         };
         let (needs, subdir) = (self.needs()?, self.source.subdir.clone().unwrap_or_default());
         for Package { folder, top, .. } in packages {
+            let local = self.with_lists_above(folder, &subdir)?;
+            let folder = local.as_ref().unwrap_or(folder);
             for list in folder.tree.entries.keys().filter(|path| path.file_name() == LIST) {
                 for (path, _) in empty_submodules(folder, &list.parent()).unwrap_or_default() {
                     if let Some(path) = path.strip_prefix(top).filter(&needs)
@@ -90,6 +92,28 @@ impl PinnedSource<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The store's copy of a local folder lacks the lists of submodules above `subdir`.
+    fn with_lists_above(
+        &self,
+        copy: &Folder,
+        subdir: &RelativePath,
+    ) -> Result<Option<Folder>, Error> {
+        let local = self.source.path().map(|_| self.recipe.local_tree(self.name)).transpose()?;
+        let Some((Place::Disk(root), _)) = local else { return Ok(None) };
+        let mut folder = Folder { root: root.clone(), tree: copy.tree.clone() };
+        for above in
+            std::iter::successors(Some(subdir.clone()), |it| (!it.is_root()).then(|| it.parent()))
+                .skip(1)
+        {
+            let list = above.join(&RelativePath::fixed(LIST));
+            folder
+                .tree
+                .entries
+                .extend(Entry::read(&root.join(&list)).ok().map(|entry| (list, entry)));
+        }
+        Ok(Some(folder))
     }
 
     fn refusal(&self, problem: &str, remedy: &str) -> Error {

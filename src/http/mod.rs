@@ -16,7 +16,7 @@ use reqwest::Method;
 use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use response::Response;
-pub use retry::{Attempts, retry, retryable};
+pub use retry::{Attempts, retry, retryable, unavailable};
 use url::Url;
 
 use crate::progress;

@@ -13,14 +13,22 @@ use crate::progress;
 /// Failures in a row, with no new byte between them, before giving up.
 const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const DOUBLINGS: u32 = 5;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 const RETRYABLE: ErrorKind = ErrorKind::ConnectionAborted;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the server answered {status}")]
+#[error("{cause}")]
 struct Busy {
-    status: StatusCode,
+    cause: String,
+    /// What the server asked for.
     pause: Option<Duration>,
+    outage: Duration,
+}
+
+/// A retryable error that is not given up on before the pauses add up to `outage`.
+pub fn unavailable(cause: String, pause: Option<Duration>, outage: Duration) -> io::Error {
+    io::Error::new(RETRYABLE, Busy { cause, pause, outage })
 }
 
 /// An error that is worth another attempt.
@@ -44,7 +52,7 @@ pub(super) fn unless_busy(status: StatusCode, headers: &HeaderMap) -> io::Result
     }
     let asked = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
     let pause = asked.and_then(|text| pause_of(text, SystemTime::now()));
-    Err(io::Error::new(RETRYABLE, Busy { status, pause }))
+    Err(unavailable(format!("the server answered {status}"), pause, Duration::ZERO))
 }
 
 /// `Retry-After` is a number of seconds or a date.
@@ -56,22 +64,23 @@ fn pause_of(text: &str, now: SystemTime) -> Option<Duration> {
 
 pub struct Attempts {
     failures: u32,
+    paused: Duration,
     retries_stalls: bool,
 }
 
 impl Attempts {
     /// A stall has cost minutes already, so it is final.
     pub fn new() -> Self {
-        Self { failures: 0, retries_stalls: false }
+        Self { failures: 0, paused: Duration::ZERO, retries_stalls: false }
     }
 
     /// For a download, which a build cannot do without.
     pub fn for_download() -> Self {
-        Self { failures: 0, retries_stalls: true }
+        Self { failures: 0, paused: Duration::ZERO, retries_stalls: true }
     }
 
     pub fn got_further(&mut self) {
-        self.failures = 0;
+        (self.failures, self.paused) = (0, Duration::ZERO);
     }
 
     /// Waits until the next attempt is due, or returns an error that no caller will repeat.
@@ -80,11 +89,13 @@ impl Attempts {
             return Err(error);
         }
         self.failures += 1;
-        if self.failures == ATTEMPTS {
-            return Err(io::Error::other(format!("{error} ({ATTEMPTS} attempts)")));
+        let busy = error.get_ref().and_then(|cause| cause.downcast_ref::<Busy>());
+        if self.failures >= ATTEMPTS && busy.is_none_or(|busy| self.paused >= busy.outage) {
+            return Err(io::Error::other(format!("{error} ({} attempts)", self.failures)));
         }
-        let asked = error.get_ref().and_then(|cause| cause.downcast_ref::<Busy>()?.pause);
-        let pause = asked.unwrap_or(FIRST_PAUSE * (1 << (self.failures - 1))).min(LONGEST_PAUSE);
+        let usual = FIRST_PAUSE * (1 << (self.failures - 1).min(DOUBLINGS));
+        let pause = busy.and_then(|busy| busy.pause).unwrap_or(usual).min(LONGEST_PAUSE);
+        self.paused += pause.max(FIRST_PAUSE);
         let shown = humantime::format_duration(pause);
         progress::say("Retrying", format_args!("{server} in {shown}: {error}"));
         std::thread::sleep(pause);

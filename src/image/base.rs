@@ -187,7 +187,7 @@ fn download(
     size: Option<u64>,
 ) -> Result<Blob, Error> {
     let place = fetcher.store.path(Area::Downloads, digest);
-    if place.is_file() {
+    if fetcher.store.has_download(digest, digest) {
         return blob(place, Some(digest));
     }
     fetcher.http.require_network(&format!("{digest} of the base image"))?;
@@ -211,6 +211,6 @@ fn download(
         Fault::new(problem, "check the name, the digest and the network")
     })?;
     let verified = blob(draft, Some(digest))?;
-    fs_err::rename(&verified.path, &place)?;
+    fetcher.store.keep_download(&verified.path, digest, digest)?;
     Ok(Blob { path: place, ..verified })
 }

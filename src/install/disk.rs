@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::store::{Entry, Folder};
+use crate::store::{self, Entry, folder_of, sync_folder, sync_tree};
 use crate::system::{Error, Fault};
 
 pub fn exists(path: &Path) -> bool {
@@ -27,7 +27,8 @@ pub fn missing_folders(folder: &Path) -> Vec<PathBuf> {
 pub fn make_folders(folder: &Path) -> io::Result<()> {
     missing_folders(folder).iter().try_for_each(|folder| {
         fs_err::create_dir(folder)?;
-        fs_err::set_permissions(folder, Permissions::from_mode(0o755))
+        fs_err::set_permissions(folder, Permissions::from_mode(0o755))?;
+        sync_folder(folder_of(folder))
     })
 }
 
@@ -55,9 +56,9 @@ pub fn put(entry: &Entry, source: &Path, place: &Path) -> io::Result<()> {
     let written = if let Entry::Link { target } = entry {
         fs_err::os::unix::fs::symlink(target, &draft)
     } else {
-        fs_err::copy(source, &draft).and_then(|_| fs_err::File::open(&draft)?.sync_data())
+        fs_err::copy(source, &draft).and_then(|_| sync_tree(&draft))
     };
-    written.and_then(|()| fs_err::rename(&draft, place)).inspect_err(|_| drop(remove_draft(place)))
+    written.and_then(|()| store::rename(&draft, place)).inspect_err(|_| drop(remove_draft(place)))
 }
 
 pub fn remove_draft(place: &Path) -> io::Result<()> {
@@ -69,16 +70,11 @@ fn draft_of(place: &Path) -> PathBuf {
     place.with_file_name(".bundle-draft")
 }
 
-/// A power cut after the switch must not leave empty files in use.
-pub fn flush(folder: &Folder) -> io::Result<()> {
-    let mut files = folder.tree.entries.iter().filter(|(_, entry)| entry.is_file());
-    files.try_for_each(|(path, _)| fs_err::File::open(folder.root.join(path))?.sync_data())
-}
-
-/// Puts `new` at `place` in one step. What was there ends up at `new`.
+/// Puts `new` at `place` in one step, which a power cut cannot split. What was there ends up at `new`.
 pub fn switch(new: &Path, place: &Path) -> Result<(), Error> {
     let flags = if exists(place) { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
-    renameat_with(CWD, new, CWD, place, flags).map_err(|errno| {
+    sync_tree(new)?;
+    renameat_with(CWD, new, CWD, place, flags).map_err(|errno| -> Error {
         let problem = format!("cannot switch {} in one step: {errno}", place.display());
         match errno {
             Errno::XDEV => {
@@ -91,5 +87,6 @@ pub fn switch(new: &Path, place: &Path) -> Result<(), Error> {
             .into(),
             _ => io::Error::new(errno.kind(), problem).into(),
         }
-    })
+    })?;
+    Ok(sync_folder(folder_of(place))?)
 }

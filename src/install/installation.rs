@@ -15,7 +15,8 @@ use crate::artifact::{Artifact, MANIFEST_FILE};
 use crate::progress;
 use crate::recipe::Name;
 use crate::store::{
-    Digest, Entry, IfPresent, RelativePath, Scratch, lock_folder, remove_all, write_atomically,
+    self, Digest, Entry, IfPresent, RelativePath, Scratch, lock_folder, remove_all,
+    write_atomically,
 };
 use crate::system::Error;
 use crate::system::{children, file_name};
@@ -79,8 +80,7 @@ impl Installation {
             IfPresent::Replace,
             |file| {
                 file.write_all(&serde_json::to_vec_pretty(&self.receipt)?)?;
-                file.set_permissions(std::fs::Permissions::from_mode(0o644))?;
-                file.sync_data()
+                file.set_permissions(std::fs::Permissions::from_mode(0o644))
             },
         )
     }
@@ -169,7 +169,8 @@ impl Installation {
         for path in &surplus {
             let place = self.prefix.join(path);
             if self.owns(path, &kept) {
-                fs_err::remove_file(place)?;
+                fs_err::remove_file(&place)?;
+                store::sync_folder(store::folder_of(&place))?;
             } else if exists(&place) {
                 progress::warn(format_args!("{} has been changed, so it stays", place.display()));
             }
@@ -184,7 +185,7 @@ impl Installation {
     pub fn clear(&mut self) -> Result<(), Error> {
         let home = self.prefix.join(&self.receipt.home);
         if !self.receipt.versions.is_empty() && exists(&home) {
-            fs_err::rename(home, self.scratch()?.path().join("home"))?;
+            store::rename(&home, &self.scratch()?.path().join("home"))?;
         }
         self.arrange_beside(None)?;
         self.receipt.versions.clear();

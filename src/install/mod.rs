@@ -62,7 +62,6 @@ pub fn install(
         unpack_verified(artifact, &mut writer)?;
         let unpacked = writer.folder();
         let placement = admit(system, installation, &artifact.copy_in(&unpacked.root), condition)?;
-        disk::flush(unpacked)?;
 
         let (id, _) = Digest::of_file(&unpacked.root.join(manifest.path()))?;
         let kept = installation.kept(id);

@@ -3,6 +3,7 @@
 mod address;
 mod canonical;
 mod check;
+mod cut;
 mod document;
 mod error;
 mod family;
@@ -221,7 +222,8 @@ impl Recipe {
         &self.texts[&self.documents.locate(file)]
     }
 
-    /// The folder of a `path` source, and what it held when first looked at.
+    /// The folder of a `path` source, and what it held when first looked at, less what the source
+    /// leaves out. A `sha256` may be that of either.
     pub fn local_tree(&self, name: &Name) -> Result<(&Place, &Tree), Error> {
         let (place, scanned) = &self.local_trees[name];
         if let Some(tree) = scanned.get() {
@@ -229,12 +231,14 @@ impl Recipe {
         }
         let (name, source) =
             self.definition.source.get_key_value(name).expect("a path source is a source");
-        let tree = self.scan(place).map_err(|error| {
+        let whole = self.scan(place).map_err(|error| {
             self.error(&name.span, format!("source `{name}`: {error}"))
                 .with_remedy(format!("correct `path`, or pass --source {name}=FOLDER"))
         })?;
+        let tree = self.cut(source)?.apply(&whole);
         if let SourceKind::Path { sha256: Some(expected), .. } = source.kind
             && expected != tree.digest()
+            && expected != whole.digest()
         {
             return Err(self.error(
                 &name.span,

@@ -77,6 +77,14 @@ pub struct Step {
     #[serde(default, skip_serializing, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub compile_limit: Option<Duration>,
+    /// How long the step may run, as in "12h".
+    #[serde(default, skip_serializing, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+    /// How much the step may print, as in "256MB".
+    #[serde(skip_serializing)]
+    #[schemars(with = "Option<String>")]
+    pub log_limit: Option<ByteSize>,
 }
 
 impl Step {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use tonic::metadata::AsciiMetadataValue;
+use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use url::Url;
 
@@ -15,8 +15,9 @@ use crate::http::{root_cause, stall_limit};
 use crate::text;
 use crate::usage::Usage;
 use crate::variables::{
-    BUNDLE_REMOTE_CA as AUTHORITY, BUNDLE_REMOTE_CERT as CERTIFICATE, BUNDLE_REMOTE_KEY as KEY,
-    BUNDLE_REMOTE_TOKEN as TOKEN, Variable,
+    BUNDLE_REMOTE_CA as AUTHORITY, BUNDLE_REMOTE_CERT as CERTIFICATE,
+    BUNDLE_REMOTE_HEADERS as HEADERS, BUNDLE_REMOTE_KEY as KEY, BUNDLE_REMOTE_TOKEN as TOKEN,
+    Variable,
 };
 
 const FORMS: &str = "write unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT";
@@ -95,24 +96,38 @@ impl Address {
         endpoint.tls_config(tls()?).map_err(unusable)
     }
 
-    /// The `authorization` header.
-    pub fn login(&self) -> Result<Option<AsciiMetadataValue>, Error> {
-        let Some(token) = TOKEN.text() else { return Ok(None) };
+    /// The headers that tell the server who we are.
+    pub fn login(&self) -> Result<MetadataMap, Error> {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if self.url.scheme() == "grpc" && !is_local {
-            return Err(misuse(
-                format!("{TOKEN} would cross the network in the clear"),
-                "use grpcs://",
-            ));
+        let (lines, mut login) = (HEADERS.text().unwrap_or_default(), MetadataMap::new());
+        let token = TOKEN.text().map(|token| format!("authorization=Bearer {token}"));
+        let token =
+            token.as_deref().map(|line| (TOKEN, line, "set it to the token alone, on one line"));
+        let others = lines.lines().filter(|line| !line.trim().is_empty());
+        for (variable, line, form) in
+            others.map(|line| (HEADERS, line, "write NAME=VALUE, one a line")).chain(token)
+        {
+            if self.url.scheme() == "grpc" && !is_local {
+                return Err(misuse(
+                    format!("{variable} would cross the network in the clear"),
+                    "use grpcs://",
+                ));
+            }
+            let (name, value) = header(line)
+                .ok_or_else(|| misuse(format!("{variable} is no valid header"), form))?;
+            login.append(name, value);
         }
-        let login = format!("Bearer {token}").parse::<AsciiMetadataValue>();
-        let mut login = login.map_err(|_| {
-            misuse(format!("{TOKEN} is no valid header"), "set it to the token alone, on one line")
-        })?;
-        login.set_sensitive(true);
-        Ok(Some(login))
+        Ok(login)
     }
+}
+
+/// `NAME=VALUE` as Bazel takes it, or `NAME: VALUE` as curl does.
+fn header(line: &str) -> Option<(AsciiMetadataKey, AsciiMetadataValue)> {
+    let (name, value) = line.split_once(['=', ':'])?;
+    let mut value: AsciiMetadataValue = value.trim().parse().ok()?;
+    value.set_sensitive(true);
+    Some((name.trim().parse().ok()?, value))
 }
 
 fn tls() -> Result<ClientTlsConfig, Error> {

@@ -1,6 +1,6 @@
-//! gRPC calls that block, and which of their failures are retryable.
+//! gRPC calls that block.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::time::Duration;
 
 use prost::Message;
@@ -8,13 +8,13 @@ use tokio::runtime::Runtime;
 use tokio_stream::Stream;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
-use tonic::metadata::AsciiMetadataValue;
+use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
-use tonic::{Code, Request, Status, Streaming};
+use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use super::{Address, Error};
-use crate::http::{retryable, root_cause, stall_limit};
+use crate::http::{root_cause, stall_limit};
 
 /// An upload that is slower than this has stalled.
 const LEAST_BYTES_A_SECOND: u64 = 50_000;
@@ -23,7 +23,7 @@ pub struct Connection {
     // Dropped before the runtime that serves it.
     channel: Channel,
     runtime: Runtime,
-    login: Option<AsciiMetadataValue>,
+    login: MetadataMap,
     pub stall_limit: Duration,
 }
 
@@ -99,41 +99,7 @@ impl Connection {
 
     fn signed<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
-        if let Some(login) = &self.login {
-            request.metadata_mut().insert("authorization", login.clone());
-        }
+        request.metadata_mut().clone_from(&self.login);
         request
-    }
-}
-
-/// As the HTTP client would class it, so that both retry by one rule.
-#[expect(clippy::needless_pass_by_value, reason = "it is for `map_err`")]
-pub fn fault(status: Status) -> io::Error {
-    // A proxy refuses with a web page, which tonic reports as a message that it cannot read.
-    if let Some((_, answer)) = status.message().split_once("response with status: ") {
-        let (cause, is_refusal) = (
-            format!("it answered {answer}"),
-            answer.starts_with("401") || answer.starts_with("403"),
-        );
-        return if is_refusal {
-            io::Error::new(ErrorKind::PermissionDenied, cause)
-        } else {
-            retryable(cause)
-        };
-    }
-    let cause = match std::error::Error::source(&status) {
-        Some(broken) => return retryable(root_cause(broken)),
-        None if status.message().is_empty() => status.code().description().to_owned(),
-        None => format!("{} ({:?})", status.message(), status.code()),
-    };
-    match status.code() {
-        Code::Unauthenticated | Code::PermissionDenied => {
-            io::Error::new(ErrorKind::PermissionDenied, cause)
-        }
-        Code::DeadlineExceeded => io::Error::new(ErrorKind::TimedOut, cause),
-        Code::InvalidArgument | Code::Unimplemented | Code::OutOfRange | Code::Cancelled => {
-            io::Error::other(cause)
-        }
-        _ => retryable(cause),
     }
 }

@@ -1,20 +1,20 @@
 //! Follows one action on the server to its end, and cancels it if we end first.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::{Duration, Instant};
 
 use prost::Message;
 use tonic::{Code, Status, Streaming};
 
 use super::Remote;
-use super::connection::fault;
+use super::failure::fault;
 use super::protocol::{
     self, ActionResult, BlobId, BlobQuery, ExecuteMetadata, ExecuteRequest, ExecuteResponse, Named,
     Operation,
 };
 use crate::http::{Attempts, retryable};
-use crate::progress::Task;
+use crate::progress::{self, Task};
 use crate::store::Cleanup;
 use crate::threads::{Halt, locked};
 
@@ -93,7 +93,8 @@ impl Remote {
         task: &Task,
         halt: &Halt,
     ) -> Result<Operation, Status> {
-        let mut is_queued = true;
+        let (mut is_queued, mut heard) = (true, Instant::now());
+        let patience = self.connection.stall_limit / 2;
         loop {
             if let Some(next) = self.connection.within(LOOK_INTERVAL, stream.message()) {
                 let operation =
@@ -103,7 +104,14 @@ impl Remote {
                 }
                 let metadata = ExecuteMetadata::decode(&*operation.metadata.value);
                 is_queued = metadata.is_ok_and(|metadata| metadata.stage <= protocol::QUEUED);
-                *current.name() = Some(operation.name);
+                (*current.name(), heard) = (Some(operation.name), Instant::now());
+            } else if heard.elapsed() > patience {
+                // A stream is silent while its action runs, and servers hang up on frequent pings.
+                if self.capabilities(patience).is_err_and(|it| it.code() == Code::DeadlineExceeded)
+                {
+                    return Err(self.connection.stalled());
+                }
+                heard = Instant::now();
             }
             halt.check()?;
             task.status(if is_queued { "waiting for a worker" } else { "on a worker" });
@@ -116,7 +124,12 @@ impl Remote {
             let Some(name) = current.name().take() else { return };
             // A server that does not answer must not keep the user waiting.
             let request = tokio_stream::once(Named { name });
-            let _ = connection.exchange::<()>(protocol::CANCEL, request, CANCEL_LIMIT);
+            let answer = connection.exchange::<()>(protocol::CANCEL, request, CANCEL_LIMIT);
+            if answer.is_err_and(|status| status.code() == Code::Unimplemented) {
+                static NOTE: Once = Once::new();
+                let fate = "the server cannot cancel a step. It drops one that no client waits for, or else the step's limits end it";
+                NOTE.call_once(|| progress::say("Note", fate));
+            }
         })
     }
 }

@@ -7,10 +7,8 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::protocol::{
-    BlobId, Directory, DirectoryNode, FileNode, NodeProperties, SymlinkNode, Timestamp,
-};
-use crate::store::{Digest, Entry, FIXED_TIME, Folder, RelativePath};
+use super::protocol::{BlobId, Directory, DirectoryNode, FileNode, SymlinkNode};
+use crate::store::{Digest, Entry, Folder, RelativePath};
 
 #[derive(Clone)]
 pub enum Content {
@@ -37,7 +35,8 @@ pub struct Blobs {
 }
 
 impl Blobs {
-    /// The listing has each file's hash, so no file is read.
+    /// The listing has each file's hash, so no file is read. Times and modes are left to the
+    /// worker: some servers ignore them, and some copy each file that has any.
     pub fn of_folder(folder: &Folder) -> Self {
         let mut blobs = Self::default();
         let mut open: BTreeMap<RelativePath, Directory> = BTreeMap::new();
@@ -48,26 +47,21 @@ impl Blobs {
             let parent = open.entry(path.parent()).or_default();
             match *entry {
                 Entry::Directory => {
-                    parent.directories.push(DirectoryNode { name, blob: blobs.add_sealed(inside) });
+                    parent
+                        .directories
+                        .push(DirectoryNode { name, blob: blobs.add_directory(inside) });
                 }
                 Entry::File { digest, size, executable } => {
                     let blob = BlobId::new(digest, size);
                     blobs.contents.insert(blob.clone(), Content::File(folder.root.join(path)));
-                    let properties = Some(sealed(Some(if executable { 0o555 } else { 0o444 })));
-                    parent.files.push(FileNode {
-                        name,
-                        blob,
-                        is_executable: executable,
-                        properties,
-                    });
+                    parent.files.push(FileNode { name, blob, is_executable: executable });
                 }
                 Entry::Link { ref target } => {
-                    let (target, properties) = (target.clone(), Some(sealed(None)));
-                    parent.symlinks.push(SymlinkNode { name, target, properties });
+                    parent.symlinks.push(SymlinkNode { name, target: target.clone() });
                 }
             }
         }
-        blobs.root = blobs.add_sealed(open.remove(&RelativePath::root()).unwrap_or_default());
+        blobs.root = blobs.add_directory(open.remove(&RelativePath::root()).unwrap_or_default());
         blobs
     }
 
@@ -76,12 +70,7 @@ impl Blobs {
         let (mut blobs, mut folder) = (Self::default(), Directory::default());
         for (name, path) in programs {
             let blob = blobs.add_file(path)?;
-            folder.files.push(FileNode {
-                name: name.clone(),
-                blob,
-                is_executable: true,
-                properties: None,
-            });
+            folder.files.push(FileNode { name: name.clone(), blob, is_executable: true });
         }
         blobs.root = blobs.add_directory(folder);
         Ok(blobs)
@@ -97,10 +86,6 @@ impl Blobs {
         let blob = BlobId::new(Digest::of(&bytes), bytes.len() as u64);
         self.contents.insert(blob.clone(), Content::Bytes(bytes));
         blob
-    }
-
-    fn add_sealed(&mut self, folder: Directory) -> BlobId {
-        self.add_directory(Directory { properties: Some(sealed(Some(0o555))), ..folder })
     }
 
     fn add_directory(&mut self, mut folder: Directory) -> BlobId {
@@ -126,9 +111,4 @@ impl Blobs {
         }
         self.add_directory(top)
     }
-}
-
-/// The time and mode that the store gives a file.
-fn sealed(unix_mode: Option<u32>) -> NodeProperties {
-    NodeProperties { mtime: Timestamp { seconds: FIXED_TIME }, unix_mode }
 }

@@ -3,6 +3,7 @@
 mod address;
 mod connection;
 mod execution;
+mod failure;
 mod inputs;
 mod protocol;
 mod transfer;
@@ -11,15 +12,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use address::Address;
 use connection::Connection;
 pub use inputs::Blobs;
 use prost::Message;
-use protocol::{ActionResult, BlobId};
+use protocol::{ActionResult, BlobId, TimeSpan};
 
 use crate::http::{retry, retryable};
-use crate::progress::Task;
+use crate::progress::{self, Task};
 use crate::store::{self, from_io_error};
 use crate::threads::{Halt, locked};
 use crate::usage::Usage;
@@ -53,6 +55,8 @@ pub struct Remote {
     is_forbidden: bool,
     connection: Arc<Connection>,
     batch_limit: OnceLock<u64>,
+    /// Known once the server has refused a longer one.
+    longest_timeout: OnceLock<Duration>,
     /// The folders that have been described, by the names that the caller gave them.
     described: Mutex<BTreeMap<String, Arc<Blobs>>>,
     /// The roots of the sets that the server is known to have.
@@ -70,6 +74,10 @@ pub struct Command<'a> {
     pub outputs: &'a [&'a str],
     /// Asked of the worker, unless the address says otherwise.
     pub properties: Properties,
+    /// Zero leaves it to the server.
+    pub timeout: Duration,
+    /// Whether a result that the server has kept will do.
+    pub may_reuse: bool,
 }
 
 impl Remote {
@@ -78,8 +86,16 @@ impl Remote {
         let address = Address::parse(address)?;
         let (connection, is_forbidden) =
             (Connection::new(&address)?.into(), offline && !address.is_socket());
-        let (batch_limit, described, sent) = Default::default();
-        Ok(Self { address, is_forbidden, connection, batch_limit, described, sent })
+        let (batch_limit, longest_timeout, described, sent) = Default::default();
+        Ok(Self {
+            address,
+            is_forbidden,
+            connection,
+            batch_limit,
+            longest_timeout,
+            described,
+            sent,
+        })
     }
 
     /// A folder of that name always holds the same, so `describe` is called once for it.
@@ -112,10 +128,10 @@ impl Remote {
                 "leave out --offline, or build here with --remote ''",
             ));
         }
-        let action = self.action(command);
-        let (mut task, mut trusts_earlier) = (None, true);
-        let outcome = retry(&self.address, || {
+        let (mut task, mut trusts_earlier) = (None, command.may_reuse);
+        let mut attempt = |timeout| {
             halt.check()?;
+            let action = self.action(command, timeout);
             let earlier = if trusts_earlier { self.earlier_success(&action.root)? } else { None };
             let execute = || {
                 self.send(command, &action, halt)?;
@@ -127,10 +143,20 @@ impl Remote {
             // A result whose blobs are gone or damaged is made again.
             trusts_earlier = false;
             self.receive_outputs(command, &result, results, halt)
-        });
+        };
+        let timeout =
+            || self.longest_timeout.get().map_or(command.timeout, |it| command.timeout.min(*it));
+        let asked = timeout();
+        let mut outcome = retry(&self.address, || attempt(asked));
+        if let Some(longest) = outcome.as_ref().err().and_then(failure::longest_timeout) {
+            if self.longest_timeout.set(longest).is_ok() {
+                progress::say("Note", "the server allows a step less time than its `timeout`");
+            }
+            outcome = retry(&self.address, || attempt(timeout()));
+        }
         outcome.map(|()| task).map_err(|error| match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => error.into(),
-            ErrorKind::PermissionDenied => self.error(error, "set BUNDLE_REMOTE_TOKEN, or BUNDLE_REMOTE_CERT and BUNDLE_REMOTE_KEY, to a login that it accepts"),
+            ErrorKind::PermissionDenied => self.error(error, "set BUNDLE_REMOTE_TOKEN, BUNDLE_REMOTE_HEADERS, or BUNDLE_REMOTE_CERT and BUNDLE_REMOTE_KEY, to a login that it accepts"),
             _ => self.error(error, "what has finished is kept. Fix the server or the login (docs/sharing.md), or build here with --remote ''"),
         })
     }
@@ -139,7 +165,7 @@ impl Remote {
         Error::Server { address: self.address.to_string(), cause: cause.to_string(), remedy }
     }
 
-    fn action(&self, command: &Command<'_>) -> Blobs {
+    fn action(&self, command: &Command<'_>, timeout: Duration) -> Blobs {
         let mut outputs: Vec<String> = command.outputs.iter().map(ToString::to_string).collect();
         outputs.sort();
         let (mut blobs, platform) = (Blobs::default(), self.address.platform(command.properties));
@@ -151,8 +177,10 @@ impl Remote {
         };
         let input_root = blobs.add_top(&command.folders, &command.files);
         let command = blobs.add_bytes(message.encode_to_vec());
-        blobs.root =
-            blobs.add_bytes(protocol::Action { command, input_root, platform }.encode_to_vec());
+        let timeout = Some(TimeSpan { seconds: timeout.as_secs(), nanoseconds: 0 })
+            .filter(|it| it.seconds > 0);
+        let action = protocol::Action { command, input_root, timeout, platform };
+        blobs.root = blobs.add_bytes(action.encode_to_vec());
         blobs
     }
 

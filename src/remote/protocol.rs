@@ -1,6 +1,8 @@
 //! The messages of the Remote Execution API that we use, with the fields that we use. The tags are
 //! those of `build.bazel.remote.execution.v2`, `google.bytestream` and `google.longrunning`.
 
+use std::time::Duration;
+
 use prost::Message;
 
 use crate::store::Digest;
@@ -62,8 +64,6 @@ pub struct Directory {
     pub directories: Vec<DirectoryNode>,
     #[prost(message, repeated, tag = 3)]
     pub symlinks: Vec<SymlinkNode>,
-    #[prost(message, tag = 5)]
-    pub properties: Option<NodeProperties>,
 }
 
 #[derive(Clone, Message)]
@@ -74,8 +74,6 @@ pub struct FileNode {
     pub blob: BlobId,
     #[prost(bool, tag = 4)]
     pub is_executable: bool,
-    #[prost(message, tag = 6)]
-    pub properties: Option<NodeProperties>,
 }
 
 #[derive(Clone, Message)]
@@ -92,22 +90,27 @@ pub struct SymlinkNode {
     pub name: String,
     #[prost(string, tag = 2)]
     pub target: String,
-    #[prost(message, tag = 4)]
-    pub properties: Option<NodeProperties>,
 }
 
-#[derive(Clone, Message)]
-pub struct NodeProperties {
-    #[prost(message, required, tag = 2)]
-    pub mtime: Timestamp,
-    #[prost(message, tag = 3)]
-    pub unix_mode: Option<u32>,
-}
-
-#[derive(Clone, Message)]
-pub struct Timestamp {
+/// `google.protobuf.Duration`
+#[derive(Clone, Copy, Message)]
+pub struct TimeSpan {
     #[prost(uint64, tag = 1)]
     pub seconds: u64,
+    #[prost(uint32, tag = 2)]
+    pub nanoseconds: u32,
+}
+
+impl From<TimeSpan> for Duration {
+    fn from(span: TimeSpan) -> Self {
+        Self::from_secs(span.seconds).saturating_add(Self::from_nanos(span.nanoseconds.into()))
+    }
+}
+
+#[derive(Message)]
+pub struct RetryInfo {
+    #[prost(message, required, tag = 1)]
+    pub delay: TimeSpan,
 }
 
 #[derive(Message)]
@@ -116,6 +119,8 @@ pub struct Action {
     pub command: BlobId,
     #[prost(message, required, tag = 2)]
     pub input_root: BlobId,
+    #[prost(message, tag = 6)]
+    pub timeout: Option<TimeSpan>,
     #[prost(message, tag = 10)]
     pub platform: Option<Platform>,
 }
@@ -249,6 +254,8 @@ pub struct Operation {
 
 #[derive(Message)]
 pub struct Any {
+    #[prost(string, tag = 1)]
+    pub type_url: String,
     #[prost(bytes = "vec", tag = 2)]
     pub value: Vec<u8>,
 }
@@ -273,6 +280,8 @@ pub struct Status {
     pub code: i32,
     #[prost(string, tag = 2)]
     pub message: String,
+    #[prost(message, repeated, tag = 3)]
+    pub details: Vec<Any>,
 }
 
 impl Status {
@@ -280,7 +289,11 @@ impl Status {
         if self.code == 0 {
             Ok(())
         } else {
-            Err(tonic::Status::new(self.code.into(), self.message))
+            Err(tonic::Status::with_details(
+                self.code.into(),
+                &self.message,
+                self.encode_to_vec().into(),
+            ))
         }
     }
 }

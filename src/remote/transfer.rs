@@ -2,11 +2,13 @@
 
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use bytesize::ByteSize;
+use tonic::Status;
 
 use super::Remote;
-use super::connection::fault;
+use super::failure::fault;
 use super::inputs::{Blobs, Content};
 use super::protocol::{
     self, BatchUpdateRequest, BatchUpdateResponse, BlobId, BlobQuery, BlobUpdate, Named,
@@ -75,13 +77,16 @@ impl Remote {
         Ok(missing)
     }
 
+    pub(super) fn capabilities(&self, limit: Duration) -> Result<ServerCapabilities, Status> {
+        let request = tokio_stream::once(Named { name: self.address.instance.clone() });
+        self.connection.exchange(protocol::CAPABILITIES, request, limit)
+    }
+
     fn batch_limit(&self) -> io::Result<u64> {
         if let Some(limit) = self.batch_limit.get() {
             return Ok(*limit);
         }
-        let request = Named { name: self.address.instance.clone() };
-        let server: ServerCapabilities =
-            self.connection.call(protocol::CAPABILITIES, request).map_err(fault)?;
+        let server = self.capabilities(self.connection.stall_limit).map_err(fault)?;
         let own = server.cache.map(|cache| cache.max_batch_bytes).filter(|limit| *limit > 0);
         Ok(*self.batch_limit.get_or_init(|| own.unwrap_or(BATCH_BYTES).min(BATCH_BYTES)))
     }

@@ -35,7 +35,8 @@ impl Store {
         let freed = garbage.iter().map(|item| tally.add(item)).sum();
         if !dry_run {
             let members = garbage.iter().flat_map(|item| &item.members);
-            let leftovers = [self.entries(Area::Temporary)?, self.entries(Area::Locks)?].concat();
+            let leftovers = [Area::Temporary, Area::Locks, Area::Stamps].map(|it| self.entries(it));
+            let leftovers = leftovers.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
             leftovers.iter().chain(members).try_for_each(|path| self.discard(path))?;
         }
         let removed = garbage.into_iter().map(|item| item.path).collect();

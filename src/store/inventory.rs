@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Area, Digest, Error, Root, Store, name_of, read_digest};
+use super::{Area, Digest, Error, Root, Store, name_of, read_digest, read_json};
 
 /// The unit of `st_blocks`.
 const BLOCK_BYTES: u64 = 512;
@@ -79,7 +79,7 @@ fn modified(path: &Path) -> SystemTime {
 type Keepers = HashMap<Digest, Keeper>;
 
 impl Store {
-    /// All but the locks, the work in progress and the pins of `--source`, which must never change.
+    /// All but the locks, the stamps, the work in progress, and what could not be made again.
     pub fn inventory(&self) -> Result<Vec<Item>, Error> {
         let (mut items, keepers) = self.root_items()?;
         items.extend(self.tree_items(&keepers)?);
@@ -92,10 +92,7 @@ impl Store {
             Item::new(Area::Downloads, path, members, keeper)
         }));
         for area in [Area::Logs, Area::Failures] {
-            let runs = walkdir::WalkDir::new(self.area(area)).min_depth(3).max_depth(3);
-            items.extend(
-                runs.into_iter().flatten().map(|run| Item::single(area, run.into_path(), None)),
-            );
+            items.extend(self.records(area)?.into_iter().map(|run| Item::single(area, run, None)));
         }
         Ok(items)
     }
@@ -109,6 +106,11 @@ impl Store {
                 Ok(root) => root,
                 // A build has just finished, and replaced it.
                 Err(_) if !path.exists() => continue,
+                // A power cut took its text, whereas a later release's is whole.
+                Err(Error::Damaged(_)) if read_json::<serde_json::Value>(&path).is_none() => {
+                    items.push(Item::single(Area::Roots, path, None));
+                    continue;
+                }
                 Err(error) => return Err(error),
             };
             let last_use = modified(&path);
@@ -133,7 +135,9 @@ impl Store {
         for area in [Area::Trees, Area::Listings, Area::Results] {
             for path in self.entries(area)? {
                 let is_result = area == Area::Results;
-                match if is_result { read_digest(&path) } else { name_of(&path) } {
+                // A result's lineage stays or goes with it.
+                let result = path.with_extension("");
+                match if is_result { read_digest(&result) } else { name_of(&path) } {
                     Some(tree) => {
                         results.entry(tree).or_default().extend(is_result.then_some(path));
                     }

@@ -1,16 +1,20 @@
 //! The content-addressed store: read-only trees named by their digest, and a record of which
 //! key gave which tree. Every entry appears by one rename, so a reader sees all of it or none.
 
+mod area;
 mod budget;
 mod checked;
 mod cleanup;
 mod compressed;
+mod contradiction;
 mod digest;
+mod durable;
 mod epoch;
 mod error;
 pub mod gc;
 pub mod inventory;
 mod limits;
+mod lineage;
 mod links;
 mod output;
 mod owner;
@@ -19,6 +23,7 @@ mod pax_sparse;
 mod root;
 mod scratch;
 mod seal;
+mod soundness;
 mod sparse;
 mod tarball;
 mod tree;
@@ -31,16 +36,22 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+pub use area::Area;
 pub use budget::Budget;
 pub use checked::{Changed, Checked};
 pub use cleanup::Cleanup;
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
+pub use durable::{
+    IfPresent, create_file, folder_of, rename, replace_file, sync_folder, sync_tree,
+    write_atomically,
+};
 pub use epoch::EPOCH;
 pub use error::Error;
 pub(crate) use error::from_io_error;
 pub use limits::{MAX_BYTES, MAX_ENTRIES, MAX_TEXT_BYTES};
+pub use lineage::Lineage;
 pub use links::{Found, follow_links};
-pub use output::{IfPresent, lock_folder, replace_file, require_replaceable, write_atomically};
+pub use output::{lock_folder, require_replaceable};
 pub use path::{InvalidPath, RelativePath};
 pub use root::Root;
 pub use scratch::{Scratch, remove_all};
@@ -53,63 +64,12 @@ pub use writer::TreeWriter;
 /// The layout's version is a folder, so releases with different layouts can share a store.
 const LAYOUT: &str = "v1";
 
-/// The store's top-level folders.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Area {
-    /// `DIGEST/`: the trees.
-    Trees,
-    /// `DIGEST`: each tree's listing.
-    Listings,
-    /// `KEY`: the digest of the tree that a key gave. Its time is the time of last use.
-    Results,
-    /// Fetched files, `.part` files to resume, and the `.digest` of a file not named by its own.
-    Downloads,
-    /// What the latest build or fetch of each variant used. Its time is the time of last use.
-    Roots,
-    /// What `--source` replacements resolved to when first used.
-    Pins,
-    Logs,
-    /// What failed steps left behind, for `bundle shell`.
-    Failures,
-    Locks,
-    Temporary,
-}
-
-impl Area {
-    pub const ALL: [Self; 10] = [
-        Self::Trees,
-        Self::Listings,
-        Self::Results,
-        Self::Downloads,
-        Self::Roots,
-        Self::Pins,
-        Self::Logs,
-        Self::Failures,
-        Self::Locks,
-        Self::Temporary,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Trees => "trees",
-            Self::Listings => "listings",
-            Self::Results => "results",
-            Self::Downloads => "downloads",
-            Self::Roots => "roots",
-            Self::Pins => "pins",
-            Self::Logs => "logs",
-            Self::Failures => "failures",
-            Self::Locks => "locks",
-            Self::Temporary => "tmp",
-        }
-    }
-}
-
 pub struct Store {
     root: PathBuf,
     _hand_over: Option<Cleanup>,
     /// Every user of the store shares a lock on its folder; whoever deletes takes it alone.
     in_use: fs_err::File,
+    soundness: soundness::Soundness,
 }
 
 impl Store {
@@ -117,13 +77,16 @@ impl Store {
         let root = std::path::absolute(root)?.join(LAYOUT);
         error::note_store(&root);
         let owner = owner::Owner::of(&root);
+        fs_err::create_dir_all(&root)?;
         for area in Area::ALL {
-            fs_err::create_dir_all(root.join(area.name()))?;
+            // An earlier release's store lacks some, and still serves if it is read-only.
+            root::unless_read_only(fs_err::create_dir_all(root.join(area.name())))?;
         }
         let in_use = fs_err::File::open(&root)?;
         let hand_over =
             owner.map(|owner| owner.hand_over_at_the_end(root.clone(), in_use.try_clone()?));
-        let store = Self { root, _hand_over: hand_over.transpose()?, in_use };
+        let soundness = soundness::Soundness::default();
+        let store = Self { root, _hand_over: hand_over.transpose()?, in_use, soundness };
         match store.in_use.file().try_lock() {
             Ok(()) => store.sweep_temporary()?,
             Err(TryLockError::WouldBlock) => {}
@@ -147,12 +110,14 @@ impl Store {
         output::take_alone(&self.in_use, "for other commands that use the store")
     }
 
-    /// Deletes an entry of a store that was taken over. A kill leaves all of it or none.
+    /// Deletes an entry that no one can be using. A kill leaves all of it or none.
     fn discard(&self, path: &Path) -> io::Result<()> {
         if !fs_err::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
             return remove_all(path);
         }
-        let trash = self.area(Area::Temporary).join("discarded");
+        // No folder is made, since the disk may be full.
+        let name = path.file_name().unwrap_or_default().display();
+        let trash = self.area(Area::Temporary).join(format!("discarded-{name}"));
         remove_all(&trash)?;
         // Linux moves a folder only while it is writable.
         fs_err::set_permissions(path, Permissions::from_mode(0o755))?;
@@ -160,7 +125,19 @@ impl Store {
         remove_all(&trash)
     }
 
+    /// The entries of an area. Logs and failures are sorted by recipe and step.
+    fn records(&self, area: Area) -> io::Result<Vec<PathBuf>> {
+        if !matches!(area, Area::Logs | Area::Failures) {
+            return self.entries(area);
+        }
+        let runs = walkdir::WalkDir::new(self.area(area)).min_depth(3).max_depth(3);
+        Ok(runs.into_iter().flatten().map(walkdir::DirEntry::into_path).collect())
+    }
+
     fn entries(&self, area: Area) -> io::Result<Vec<PathBuf>> {
+        if !self.area(area).exists() {
+            return Ok(Vec::new());
+        }
         let mut paths = (fs_err::read_dir(self.area(area))?)
             .map(|entry| Ok(entry?.path()))
             .collect::<io::Result<Vec<_>>>()?;
@@ -191,17 +168,19 @@ impl Store {
         Ok(file)
     }
 
-    /// The tree that `key` gave, if both the record and the tree are here.
+    /// As [`Self::lock`], and says so if it has to wait.
+    pub fn lock_saying(&self, key: Digest, waiting: &str) -> io::Result<fs_err::File> {
+        let file = fs_err::File::create(self.path(Area::Locks, key))?;
+        output::take_alone(&file, waiting).map(|()| file)
+    }
+
+    /// The tree that `key` gave, if both the record and the tree are here and whole.
     pub fn result(&self, key: Digest) -> Option<Digest> {
         let record = fs_err::File::open(self.path(Area::Results, key)).ok()?;
         let tree = io::read_to_string(&record).ok()?.parse().ok()?;
         // Only `gc` reads the time, and a read-only store cannot keep it.
         let _ = record.set_modified(SystemTime::now());
         self.has_tree(tree).then_some(tree)
-    }
-
-    pub fn has_tree(&self, tree: Digest) -> bool {
-        self.path(Area::Trees, tree).is_dir() && self.path(Area::Listings, tree).is_file()
     }
 
     /// The tree for `key`, calling `make` only if no process has made it yet.
@@ -233,7 +212,7 @@ impl Store {
         Ok(Some(tree))
     }
 
-    /// Makes the writer's tree read-only and moves it to its place.
+    /// Makes the writer's tree read-only and moves it to its place, where it replaces a damaged copy.
     pub fn commit(&self, writer: TreeWriter) -> Result<Digest, Error> {
         let (scratch, tree) = writer.finish();
         let digest = tree.digest();
@@ -241,11 +220,17 @@ impl Store {
         Folder { root: scratch.path().to_owned(), tree }.seal_contents()?;
         self.write_record(&self.path(Area::Listings, digest), &listing)?;
         let place = self.path(Area::Trees, digest);
-        match fs_err::rename(scratch.path(), &place) {
-            Ok(()) => seal::seal(&place, &Entry::Directory)?,
-            Err(_) if place.is_dir() => {}
-            Err(error) => return Err(error.into()),
+        if fs_err::rename(scratch.path(), &place).is_err() {
+            // Another command that comes to replace a damaged copy must find this one's.
+            let _lock = self.lock(Digest::of_value("commit", &digest))?;
+            if self.has_tree(digest) {
+                return Ok(digest);
+            }
+            self.discard(&place)?;
+            fs_err::rename(scratch.path(), &place)?;
         }
+        seal::seal(&place, &Entry::Directory)?;
+        self.stamp(&place);
         Ok(digest)
     }
 
@@ -273,12 +258,20 @@ impl Store {
             self.write_record(&place.with_extension("digest"), digest.to_string().as_bytes())?;
         }
         fs_err::set_permissions(file, Permissions::from_mode(0o444))?;
-        fs_err::rename(file, place)
+        fs_err::rename(file, &place)?;
+        self.stamp(&place);
+        Ok(())
     }
 
+    /// Only what could not be made again is synced.
     pub fn write_record(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         let staging = self.area(Area::Temporary);
-        write_atomically(path, &staging, IfPresent::Replace, |file| file.write_all(bytes))
+        if Area::LASTING.iter().any(|area| path.starts_with(self.area(*area))) {
+            return write_atomically(path, &staging, IfPresent::Replace, |it| it.write_all(bytes));
+        }
+        let (mut file, draft) = durable::named_draft(path, &staging, durable::USUAL_MODE)?;
+        file.write_all(bytes)?;
+        fs_err::rename(&draft, path)
     }
 }
 
@@ -290,4 +283,8 @@ fn name_of(path: &Path) -> Option<Digest> {
 /// The digest that a record holds.
 fn read_digest(record: &Path) -> Option<Digest> {
     fs_err::read_to_string(record).ok()?.parse().ok()
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(record: &Path) -> Option<T> {
+    serde_json::from_slice(&fs_err::read(record).ok()?).ok()
 }

@@ -79,7 +79,7 @@ impl Store {
 }
 
 /// A read-only store keeps no account of its use, and still serves what it has.
-fn unless_read_only(outcome: io::Result<()>) -> io::Result<()> {
+pub(super) fn unless_read_only(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| match error.kind() {
         ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied => Ok(()),
         _ => Err(error),

@@ -199,3 +199,30 @@ fn a_check_for_a_device_that_there_is_not_is_an_error() {
     workspace.edit(RECIPE, "run =", "device = 'gup'\nrun =");
     workspace.bundle(["check", "hello"]).exits(1).says("no device `gup`").never_says("Building");
 }
+
+#[test]
+fn what_exclude_or_subdir_leaves_out_is_in_no_artifact_and_no_key() {
+    let workspace = Workspace::new();
+    let secrets =
+        [".env", "license.key", "other/file", "app/.env", "app/keys/a/b", "app/LICENSE.key"];
+    for file in secrets {
+        workspace.write(&format!("project/{file}"), "hush");
+    }
+    workspace.shell(
+        "echo terms >project/LICENSE; echo text >project/app/readme; tar -cf project.tar project",
+    );
+    let cut = "subdir = 'app'\nexclude = ['.env', 'keys', '*.key']";
+    let archive = format!("url = 'file://{}'", workspace.path("project.tar").display());
+    for source in [&archive, "path = 'project'\nembed = true"] {
+        workspace.copying_recipe(&format!("{source}\n{cut}"));
+        workspace.bundle(["lock"]).succeeds();
+        let artifact = workspace.build(&["."]);
+        workspace.program("tar").arg("-xOf").arg(&artifact).run().says("terms").never_says("hush");
+    }
+    let artifact = workspace.build(&["."]);
+    workspace.write("project/app/.env", "changed");
+    assert_eq!(workspace.build(&["."]), artifact);
+    workspace.unpack(&artifact, "unpacked");
+    let again = workspace.build(&["unpacked/.bundle/recipe", "--store", "other"]);
+    assert_eq!(sha256(&again), sha256(&artifact));
+}

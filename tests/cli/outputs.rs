@@ -64,9 +64,15 @@ fn what_was_damaged_in_the_store_is_not_copied_signed_or_packed() {
             done; {change}"
         ));
         let build = workspace.bundle(["build", ".", "--out", "dist", "--sign", "keys/bundle.key"]);
-        build.exits(1).says("has changed").says("store verify --repair");
-        workspace.shell("ls dist || true").never_says("minisig");
-        workspace.bundle(["store", "verify", "--repair"]);
+        let copy = build.succeeds().says("has changed").says("Packing");
+        let sound = workspace.build(&[".", "--store", "sound"]);
+        for extension in ["", ".intoto.json"] {
+            workspace.shell(&format!(
+                "cmp '{}{extension}' '{}{extension}'",
+                copy.last_line(),
+                sound.display()
+            ));
+        }
     }
 }
 

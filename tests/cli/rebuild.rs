@@ -57,3 +57,38 @@ fn a_failed_rebuilds_log_and_sandbox_outlive_it() {
     workspace.bundle(["log"]).succeeds().says("boom");
     workspace.bundle(["shell", "--", "ls", "left", "/in/code/hello.c"]).succeeds();
 }
+
+#[test]
+fn what_a_rebuild_contradicted_is_never_served_signed_or_pushed_again() {
+    let workspace = with_script("date +%s%N");
+    workspace.bundle(["keygen", "keys"]).succeeds();
+    let run =
+        |more: &str| workspace.bundle(format!("build hello --json {more}").split_whitespace());
+    let first = run("--cache shared --push --sign keys/bundle.key").succeeds().json();
+    run("--rebuild --out dist").exits(1);
+    assert!(!workspace.path("dist").exists());
+
+    workspace.bundle(["gc"]).succeeds();
+    let again = run("--cache shared --trust keys/bundle.pub").succeeds().says("not reproducible");
+    assert_ne!(again.says("Building compile").json()["digest"], first["digest"]);
+    for more in ["--cache other --push", "--out dist"] {
+        run(&format!("{more} --sign keys/bundle.key")).exits(1).says("`--rebuild` has shown");
+    }
+    workspace.shell("test ! -e other/v1 -a ! -e dist");
+
+    workspace.write("recipes/hello/compile.sh", "echo >/out/hello");
+    run("--cache other --push --sign keys/bundle.key").succeeds().never_says("warning");
+}
+
+#[test]
+fn a_result_that_a_later_rebuild_confirms_may_be_pushed() {
+    let workspace = with_script("echo $((JOBS > 500))");
+    workspace.bundle(["keygen", "keys"]).succeeds();
+    workspace.build(&["hello", "--jobs", "999"]);
+    let push = "build hello --jobs 1 --cache shared --push --sign keys/bundle.key";
+    let run = |more: &str| workspace.command(push.split(' ')).args(more.split_whitespace()).run();
+    run("--rebuild").exits(1);
+    run("").exits(1).says("not reproducible");
+    run("--rebuild").succeeds().never_says("Skipping");
+    run("").succeeds().never_says("warning");
+}

@@ -110,3 +110,30 @@ fn every_input_has_the_fixed_time_and_mode_however_the_store_got_there() {
     );
     workspace.bundle(["build", "hello"]).exits(1).says(fixed);
 }
+
+#[test]
+fn localhost_resolves_in_a_step_and_in_a_check() {
+    let workspace = Workspace::with_hello();
+    let program = r#"#include <netdb.h>
+        #include <unistd.h>
+        int main() {
+            char own[64]; struct addrinfo *found; gethostname(own, 64);
+            return getaddrinfo("localhost", 0, 0, &found) || getaddrinfo(own, 0, 0, &found);
+        }"#;
+    workspace.write("recipes/hello/src/hello.c", program);
+    workspace.write(
+        "recipes/hello/compile.sh",
+        "x86_64-conda-linux-gnu-gcc /in/code/hello.c -o /out/hello; /out/hello",
+    );
+    workspace.bundle(["check", "hello"]).succeeds();
+}
+
+#[test]
+fn the_advised_copy_of_an_input_is_writable_and_keeps_its_modes_and_times() {
+    let workspace = Workspace::with_hello();
+    workspace.write_program("recipes/hello/src/configure", "#!/bin/sh\n");
+    let script = "cp -rp /in/code code && chmod -R u+w code; code/configure; stat -c '%a %Y' code/* | tee /out/hello";
+    workspace.write("recipes/hello/compile.sh", script);
+    workspace.build(&["hello"]);
+    assert_eq!(workspace.bundle(["log"]).stdout, "755 315532800\n644 315532800\n");
+}

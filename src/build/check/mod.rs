@@ -13,7 +13,7 @@ pub use root::CheckRoot;
 use serde::Serialize;
 use trace::{Absent, OpenWatch, absent_libraries};
 
-use super::exec::{Bubblewrap, Failure, Limits, Sandbox, supervise};
+use super::exec::{Bubblewrap, DEFAULT_LOG_LIMIT, Failure, Limits, Sandbox, supervise};
 use super::pack::Inputs;
 use super::records::record_path;
 use super::{Built, Error, Target};
@@ -183,7 +183,8 @@ fn run_check(
     let run_key = Digest::of_value("check", &(target.key, &check.vars));
     let log = record_path(store, Area::Logs, &recipe.definition.name, name.as_str(), run_key)?;
     let limits = Limits {
-        total: check.timeout.or(Some(DEFAULT_TIMEOUT)),
+        total: check.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        log: DEFAULT_LOG_LIMIT,
         silence: check.silence_limit,
         compile: None,
     };

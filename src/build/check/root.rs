@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::build::exec::{Sandbox, write_users};
+use crate::build::exec::{ETC_FILES, Sandbox, write_etc};
 use crate::build::pack::Inputs;
 use crate::build::{Error, Target};
 use crate::closure::glibc_libraries;
 use crate::store::{Entry, Folder};
 
 /// What the sandbox mounts for itself.
-const OWN_MOUNTS: [&str; 3] = ["dev", "proc", "tmp"];
+const OWN_MOUNTS: [&str; 4] = ["dev", "etc", "proc", "tmp"];
 const TOOLS: &str = "/tools";
 /// Before 2.34, glibc opens this to read `/etc/passwd`.
 const USER_LOOKUP: &str = "libnss_files.so.2";
@@ -18,10 +18,10 @@ const USER_LOOKUP: &str = "libnss_files.so.2";
 pub enum CheckRoot {
     /// Only glibc, the output's `host.libraries`, and a shell if `host.from` has one.
     Bare,
-    /// These parts of this machine. Folders are read-only.
+    /// Those of these parts that this machine has. Folders are read-only.
     Host {
         folders: &'static [&'static str],
-        devices: &'static str,
+        devices: &'static [&'static str],
     },
     Tree(Folder),
 }
@@ -35,36 +35,36 @@ impl CheckRoot {
         etc: &Path,
     ) -> Result<Sandbox, Error> {
         let mut sandbox = Sandbox::new();
+        write_etc(etc, "/tmp")?;
+        let mut own = &ETC_FILES[..];
         match self {
             Self::Bare => {
                 add_host_list(&mut sandbox, inputs, target)?;
                 add_shell(&mut sandbox, inputs);
-                fs_err::write(
-                    etc.join("nsswitch.conf"),
-                    "passwd: files\ngroup: files\nhosts: files\n",
-                )?;
-                sandbox.read_only(etc, "/etc");
             }
             Self::Host { folders, devices } => {
-                for folder in *folders {
-                    sandbox.host_folder(folder);
-                }
-                sandbox.host_devices(devices);
+                folders.iter().fold(&mut sandbox, |sandbox, folder| sandbox.host_folder(folder));
+                devices.iter().fold(&mut sandbox, |sandbox, device| sandbox.host_devices(device));
+                // The host names itself, and its `/etc` has no room for a file that it lacks.
+                own = &["passwd", "group"];
             }
             // Mounted part by part, since a read-only root would have no room for the artifact.
             Self::Tree(folder) => {
                 for (path, entry) in &folder.tree.entries {
-                    if path.parent().is_root() && !OWN_MOUNTS.contains(&path.as_str()) {
-                        match entry {
-                            Entry::Link { target } => sandbox.link(&format!("/{path}"), target),
-                            _ => sandbox.read_only(&folder.root.join(path), &format!("/{path}")),
-                        };
-                    }
+                    let is_mounted = match path.parent().as_str() {
+                        "" => !OWN_MOUNTS.contains(&path.as_str()),
+                        "etc" => !own.contains(&path.file_name()),
+                        _ => false,
+                    };
+                    match entry {
+                        _ if !is_mounted => continue,
+                        Entry::Link { target } => sandbox.link(&format!("/{path}"), target),
+                        _ => sandbox.read_only(&folder.root.join(path), &format!("/{path}")),
+                    };
                 }
             }
         }
-        write_users(etc, "/tmp")?;
-        for file in ["passwd", "group"] {
+        for file in own {
             sandbox.read_only(&etc.join(file), &format!("/etc/{file}"));
         }
         Ok(sandbox)

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::sandbox::{SYSROOT, Sandbox, write_users};
+use super::sandbox::{SYSROOT, Sandbox, write_etc};
 use super::variation::Variation;
 use crate::build::Error;
 use crate::fetch::CONDA_PREFIX;
@@ -104,7 +104,7 @@ impl Action {
             fs_err::create_dir(work.join(folder))?;
             fs_err::set_permissions(work.join(folder), Permissions::from_mode(0o755))?;
         }
-        write_users(&work.join("etc"), "/build")?;
+        write_etc(&work.join("etc"), "/build")?;
         fs_err::write(work.join("step.sh"), &self.script)?;
         fs_err::write(work.join(ACTION_FILE), serde_json::to_vec(self)?)?;
         variation.prepare(&work.join("etc"))?;

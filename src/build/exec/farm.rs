@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use super::worker::{self, Verdict};
 use super::{Executed, Executor, Request};
@@ -12,11 +13,13 @@ use crate::build::{Error, Origin, step_label};
 use crate::closure::Elf;
 use crate::progress::{self, Task};
 use crate::remote::{Blobs, Command, Properties, Remote};
-use crate::store::Store;
+use crate::store::{Area, Digest, Store};
 use crate::threads::{Halt, locked};
 
 const PROGRAM_FOLDER: &str = "program";
 const PROGRAM: &str = "bundle";
+/// For the worker to check the inputs and pack the output, so that our own timeout comes first.
+const TIME_AROUND_A_STEP: Duration = Duration::from_mins(10);
 
 pub struct Farm {
     remote: Remote,
@@ -44,15 +47,7 @@ impl Executor for Farm {
         }
         let verdict = serde_json::from_slice(&fs_err::read(verdict)?).map_err(io::Error::from)?;
         match verdict {
-            Verdict::Made { inputs_were_sealed } => {
-                if !inputs_were_sealed {
-                    static WARNING: std::sync::Once = std::sync::Once::new();
-                    WARNING.call_once(|| progress::warn(
-                        "the server does not keep the times and modes of input files, so a step that \
-                         reads them gives other bytes than here. `--rebuild` compares",
-                    ));
-                }
-            }
+            Verdict::Made => {}
             Verdict::Failed(failure) => return Ok(Executed::Failed(failure, None)),
             Verdict::Unable { cause, remedy } => {
                 return Err(Error::Worker { step: name.clone(), cause, remedy });
@@ -92,20 +87,25 @@ impl Farm {
     }
 
     fn command(&self, request: &Request<'_>) -> Result<Command<'static>, Error> {
-        let (remote, job) = (&self.remote, &request.job);
+        let Request { ref job, store, may_reuse, .. } = *request;
+        let sandbox = request.bubblewrap.expect("a farm's steps take it as an input");
+        let order = serde_json::to_vec(&(job, sandbox)).map_err(io::Error::from)?;
         let mut command = Command {
-            files: [(worker::JOB.to_owned(), serde_json::to_vec(job).map_err(io::Error::from)?)]
-                .into(),
-            properties: self.properties(request.store, request.halt)?,
-            ..bare_command(remote)?
+            properties: self.properties(store, request.halt)?,
+            timeout: job.limits.total.saturating_add(TIME_AROUND_A_STEP),
+            may_reuse,
+            ..bare_command(&self.remote)?
         };
-        let sandbox =
-            request.bubblewrap.map(|tree| (worker::SANDBOX.to_owned(), "bubblewrap", tree));
+        command.arguments.push(Digest::of(&order).hex());
+        command.files.insert(worker::JOB.to_owned(), order);
         let inputs = job.action.inputs.iter().chain([(request.env_name, &job.action.env)]);
-        let inputs = inputs.map(|(name, tree)| (tree.hex(), name.as_str(), *tree));
-        for (name, label, tree) in sandbox.into_iter().chain(inputs) {
-            let describe = || request.store.folder(tree).map(|folder| Blobs::of_folder(&folder));
-            command.folders.insert(name.clone(), remote.folder(&name, label, describe)?);
+        let inputs = inputs.map(|(name, tree)| (name.as_str(), *tree));
+        for (label, tree) in [("bubblewrap", sandbox)].into_iter().chain(inputs) {
+            let describe = || store.folder(tree).map(|folder| Blobs::of_folder(&folder));
+            command.folders.insert(tree.hex(), self.remote.folder(&tree.hex(), label, describe)?);
+            command
+                .files
+                .insert(worker::listing_of(tree), fs_err::read(store.path(Area::Listings, tree))?);
         }
         Ok(command)
     }
@@ -121,6 +121,8 @@ fn bare_command(remote: &Remote) -> io::Result<Command<'static>> {
         files: BTreeMap::new(),
         outputs: &worker::OUTPUTS,
         properties: &[],
+        timeout: Duration::ZERO,
+        may_reuse: true,
     })
 }
 

@@ -16,10 +16,10 @@ pub use action::{ACTION_FILE, Action};
 pub use farm::Farm;
 pub use local::{Local, with_fixed_umask};
 pub use probe::probe;
-pub use sandbox::{Bubblewrap, SYSROOT, Sandbox, write_users};
+pub use sandbox::{Bubblewrap, ETC_FILES, SYSROOT, Sandbox, write_etc};
 use serde::{Deserialize, Serialize};
 pub use variation::{Variation, can_vary_cores};
-pub use watchdog::{Failure, Limits, supervise};
+pub use watchdog::{DEFAULT_LOG_LIMIT, Failure, Limits, supervise};
 
 use super::pool::{Allowance, Needs};
 use super::{Error, Origin};
@@ -56,6 +56,8 @@ pub struct Request<'a> {
     pub store: &'a Store,
     /// The pinned one's tree, unless the host's is to be used.
     pub bubblewrap: Option<Digest>,
+    /// Whether a farm's earlier result for the same action will do.
+    pub may_reuse: bool,
     pub log: &'a Path,
     pub allowance: &'a Allowance,
     /// What it took last time.

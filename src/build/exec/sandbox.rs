@@ -10,6 +10,7 @@ use crate::store::FIXED_TIME;
 /// Where conda's `sysroot_linux-64` keeps glibc.
 pub const SYSROOT: &str = "x86_64-conda-linux-gnu/sysroot";
 const USER: &str = "builder";
+const HOST: &str = "bundle";
 const USER_ID: &str = "1000";
 
 #[rustfmt::skip]
@@ -17,15 +18,22 @@ const ISOLATION: [&str; 17] = [
     "--unshare-all", "--unshare-user", "--die-with-parent",
     "--cap-drop", "ALL",
     "--uid", USER_ID, "--gid", USER_ID,
-    "--hostname", "bundle",
+    "--hostname", HOST,
     "--dev", "/dev",
     "--perms", "1777", "--tmpfs", "/tmp",
 ];
 
-/// Writes the `passwd` and `group` files that name the sandbox's user.
-pub fn write_users(etc: &Path, home: &str) -> std::io::Result<()> {
-    fs_err::write(etc.join("passwd"), format!("{USER}:x:{USER_ID}:{USER_ID}::{home}:/bin/bash\n"))?;
-    fs_err::write(etc.join("group"), format!("{USER}:x:{USER_ID}:\n"))
+pub const ETC_FILES: [&str; 4] = ["passwd", "group", "hosts", "nsswitch.conf"];
+
+/// Writes the files that name the sandbox's user and its host.
+pub fn write_etc(etc: &Path, home: &str) -> std::io::Result<()> {
+    let texts = [
+        format!("{USER}:x:{USER_ID}:{USER_ID}::{home}:/bin/bash\n"),
+        format!("{USER}:x:{USER_ID}:\n"),
+        format!("127.0.0.1 localhost {HOST}\n::1 localhost\n"),
+        "passwd: files\ngroup: files\nhosts: files\n".to_owned(),
+    ];
+    ETC_FILES.iter().zip(texts).try_for_each(|(name, text)| fs_err::write(etc.join(name), text))
 }
 
 #[derive(Clone)]
@@ -69,8 +77,9 @@ impl Sandbox {
         self.add("--ro-bind-try", path, path)
     }
 
+    /// Likewise a device, or a folder of them.
     pub fn host_devices(&mut self, path: &str) -> &mut Self {
-        self.add("--dev-bind", path, path)
+        self.add("--dev-bind-try", path, path)
     }
 
     pub fn writable(&mut self, host: &Path, at: &str) -> &mut Self {

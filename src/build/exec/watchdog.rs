@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fmt, io};
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
@@ -14,12 +15,23 @@ use crate::progress::Task;
 
 const SOURCE_EXTENSIONS: [&str; 9] = ["c", "cc", "cpp", "cxx", "cu", "f", "f90", "rs", "S"];
 const TAIL_LINES: usize = 25;
+pub const DEFAULT_LOG_LIMIT: u64 = 256_000_000;
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
     pub silence: Option<Duration>,
     pub compile: Option<Duration>,
-    pub total: Option<Duration>,
+    pub total: Duration,
+    /// In bytes.
+    pub log: u64,
+}
+
+impl Limits {
+    fn overflow(self, sandbox: &Process) -> io::Result<Option<String>> {
+        let limit = ByteSize(self.log).display().si();
+        Ok((sandbox.printed()? > self.log)
+            .then(|| format!("it printed more than its log-limit of {limit}")))
+    }
 }
 
 /// A process inside the sandbox.
@@ -70,7 +82,8 @@ pub fn supervise(
     let system = System::new().map_err(io::Error::other)?;
     let mut watch = Watch { limits, system, first_seen: HashMap::new() };
     attend()?;
-    let mut sandbox = Process::logged(command, log, task.name().to_owned())?;
+    let mut sandbox =
+        Process::logged(command, log, limits.log.saturating_add(1), task.name().to_owned())?;
     let ending = sandbox.watch(|sandbox, clock| {
         if clock.age.is_zero() {
             return Ok(None);
@@ -86,6 +99,7 @@ pub fn supervise(
         verdict
     })?;
     let tail = sandbox.last_lines(TAIL_LINES)?;
+    let ending = limits.overflow(&sandbox)?.map_or(ending, Err);
     Ok(match ending {
         Ok(status) if status.success() => Ok(tail),
         Ok(status) => Err(Failure { ending: format!("failed ({status})"), tail }),
@@ -109,18 +123,20 @@ impl Watch {
         let slowest = compiles.max_by_key(|process| process.age);
         task.status(&status(&sandbox.last_lines(TAIL_LINES)?, slowest));
 
-        let Limits { silence, compile, total } = self.limits;
+        let Limits { silence, compile, total, .. } = self.limits;
         let compiling = slowest.map_or(Duration::ZERO, |compile| compile.age);
         let limits = [
             ("one compile outlived its compile-limit", compile, compiling),
             ("it printed nothing for its silence-limit", silence, clock.silence),
-            ("it outlived its timeout", total, clock.age),
+            ("it outlived its timeout", Some(total), clock.age),
         ];
-        Ok(limits.into_iter().find_map(|(fault, limit, spent)| {
-            let limit = humantime::format_duration(limit.filter(|limit| spent > *limit)?);
-            let culprit = slowest.or(processes.last()).map(ToString::to_string);
-            Some(format!("{fault} of {limit}{}", culprit.unwrap_or_default()))
-        }))
+        Ok(self.limits.overflow(sandbox)?.or(limits.into_iter().find_map(
+            |(fault, limit, spent)| {
+                let limit = humantime::format_duration(limit.filter(|limit| spent > *limit)?);
+                let culprit = slowest.or(processes.last()).map(ToString::to_string);
+                Some(format!("{fault} of {limit}{}", culprit.unwrap_or_default()))
+            },
+        )))
     }
 
     /// Everything that runs in the sandbox, parents first.

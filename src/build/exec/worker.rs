@@ -1,8 +1,8 @@
 //! What `bundle` does as an action's command, on a build farm's worker. Its working folder holds
-//! the job, the sandbox and each tree, under its digest.
+//! the job, and each tree with its listing. It holds all of them to their digests.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -15,30 +15,34 @@ use super::{Bubblewrap, Failure, Job, SYSROOT, Variation};
 use crate::build::pool::Pool;
 use crate::build::{Error, bubblewrap, cores};
 use crate::progress::Task;
-use crate::store::{FIXED_TIME, Scratch, fix_time};
+use crate::store::{Digest, Folder, Scratch, Tree, TreeWriter};
 use crate::threads::Halt;
 
-/// No part of the command line that users have: both ends are always the same build.
+/// No part of the command line that users have: both ends are always the same build. The job's
+/// digest follows it.
 pub const ARGUMENT: &str = "--as-remote-worker";
 pub const JOB: &str = "job.json";
-pub const SANDBOX: &str = "bubblewrap";
 pub const OUTPUTS: [&str; 3] = ["verdict.json", "log", "output.tar.zst"];
 
 #[derive(Serialize, Deserialize)]
 pub enum Verdict {
-    Made { inputs_were_sealed: bool },
+    Made,
     Failed(Failure),
     Unable { cause: String, remedy: Option<String> },
+}
+
+pub fn listing_of(tree: Digest) -> String {
+    format!("{}.json", tree.hex())
 }
 
 /// Only success may be kept by the server, so anything else exits with failure. With no job, it
 /// only says whether it has to be run as another user.
 pub fn serve() -> ExitCode {
-    if !Path::new(JOB).exists() {
+    let Some(job) = std::env::args().nth(2).and_then(|digest| digest.parse().ok()) else {
         let written = fs_err::write(OUTPUTS[0], is_powerless_root().to_string());
         return written.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
-    }
-    let verdict = work().unwrap_or_else(|error| Verdict::Unable {
+    };
+    let verdict = work(job).unwrap_or_else(|error| Verdict::Unable {
         cause: error.to_string(),
         remedy: error.help().map(|help| help.to_string()),
     });
@@ -46,7 +50,7 @@ pub fn serve() -> ExitCode {
         .map_err(io::Error::from)
         .and_then(|text| fs_err::write(OUTPUTS[0], text));
     match (written, verdict) {
-        (Ok(()), Verdict::Made { .. }) => ExitCode::SUCCESS,
+        (Ok(()), Verdict::Made) => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     }
 }
@@ -58,38 +62,80 @@ fn is_powerless_root() -> bool {
     rustix::process::geteuid().is_root() && !has_it
 }
 
-fn work() -> Result<Verdict, Error> {
+fn work(expected: Digest) -> Result<Verdict, Error> {
     let [_, log, output] = OUTPUTS.map(Path::new);
-    let job: Job = serde_json::from_slice(&fs_err::read(JOB)?).map_err(io::Error::from)?;
-    let here = std::env::current_dir()?;
-    let env = here.join(job.action.env.hex());
+    let order = fs_err::read(JOB)?;
+    if Digest::of(&order) != expected {
+        return Err(Error::WorkersCopy {
+            input: JOB.to_owned(),
+            fault: "it has changed".to_owned(),
+        });
+    }
+    let (job, sandbox): (Job, Digest) = serde_json::from_slice(&order).map_err(io::Error::from)?;
+    let mut inputs = Inputs { folder: Scratch::temporary()?, staged: Vec::new() };
+    let named = job.action.inputs.iter().map(|(name, tree)| (*tree, name.as_str()));
+    let trees: BTreeMap<_, _> =
+        named.chain([(job.action.env, "env"), (sandbox, "bubblewrap")]).collect();
+    trees.into_iter().try_for_each(|(tree, name)| inputs.add(name, tree))?;
+    let trees = inputs.folder.path();
+
     // The worker may have no C library, and every step's environment has one.
-    let libraries = env.join(SYSROOT).join("lib64");
+    let libraries = trees.join(job.action.env.hex()).join(SYSROOT).join("lib64");
     let loader = libraries.join("ld-linux-x86-64.so.2");
-    let program = here.join(SANDBOX).join(bubblewrap::PROGRAM);
+    let program = trees.join(sandbox.hex()).join(bubblewrap::PROGRAM);
     let start = [loader, "--library-path".into(), libraries, program];
     let probe = |keeps_outer_proc| {
         super::probe(Bubblewrap { start: start.iter().map(Into::into).collect(), keeps_outer_proc })
     };
     let bubblewrap = probe(false).or_else(|_| probe(true))?;
 
-    // Servers give links no time. Unlike a file, a link is never shared with the server's own store.
-    let inputs = job.action.inputs.values().flat_map(|tree| walkdir::WalkDir::new(tree.hex()));
-    let links = inputs.flatten().filter(walkdir::DirEntry::path_is_symlink);
-    links.for_each(|link| drop(fix_time(link.path())));
-
     let (work, variation) = (Scratch::temporary()?, Variation::default());
     job.action.prepare(work.path(), variation)?;
     let allowance = Pool::new(cores()).alone(job.needs);
-    let site = Site { trees: &here, bubblewrap: &bubblewrap, variation, halt: &Halt::default() };
+    let site = Site { trees, bubblewrap: &bubblewrap, variation, halt: &Halt::default() };
     if let Some(failure) =
         site.run(&job, work.path(), log, &allowance, &Task::quiet("step", None))?
     {
         return Ok(Verdict::Failed(failure));
     }
     Site::output(work.path(), Scratch::temporary()?)?.folder().compress_to(output)?;
-    let shell = fs_err::metadata(env.join("bin/bash"))?;
-    let inputs_were_sealed =
-        (shell.mtime(), shell.mode() & 0o777) == (FIXED_TIME.cast_signed(), 0o555);
-    Ok(Verdict::Made { inputs_were_sealed })
+    Ok(Verdict::Made)
+}
+
+/// The trees of a step, each under its digest and just as a store would hold it.
+struct Inputs {
+    folder: Scratch,
+    /// The server's own copies, which `folder` links to where it can.
+    staged: Vec<Folder>,
+}
+
+impl Inputs {
+    fn add(&mut self, name: &str, digest: Digest) -> Result<(), Error> {
+        let damaged = |fault| Error::WorkersCopy { input: format!("`{name}`"), fault };
+        let listing = serde_json::from_slice::<Tree>(&fs_err::read(listing_of(digest))?).ok();
+        let tree = listing.filter(|tree| tree.digest() == digest);
+        let tree = tree.ok_or_else(|| damaged("its listing has changed".to_owned()))?;
+        let staged = Folder { root: std::path::absolute(digest.hex())?, tree };
+        staged.fault(&mut |_| true).map_or(Ok(()), |fault| Err(damaged(fault)))?;
+
+        let place = self.folder.path().join(digest.hex());
+        // Its files may be links into the server's cache, where others rely on what is executable.
+        if staged.wrongly_executable().is_none() && staged.seal().is_ok() && staged.is_sealed() {
+            fs_err::os::unix::fs::symlink(&staged.root, place)?;
+        } else {
+            let mut copy = TreeWriter::new(Scratch::new_in(self.folder.path())?);
+            copy.copy_tree(&staged.tree, |path| fs_err::File::open(staged.root.join(path)))?;
+            fs_err::rename(&copy.folder().root, &place)?;
+            Folder { root: place, tree: copy.finish().1 }.seal()?;
+        }
+        self.staged.push(staged);
+        Ok(())
+    }
+}
+
+impl Drop for Inputs {
+    /// The server has yet to remove its copies.
+    fn drop(&mut self) {
+        self.staged.iter().for_each(|folder| drop(folder.unlock()));
+    }
 }

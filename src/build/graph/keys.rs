@@ -6,7 +6,7 @@ use super::{Graph, Node, NodeId, Work};
 use crate::build::Error;
 use crate::build::exec::Action;
 use crate::recipe::{Name, Run};
-use crate::store::{Area, Digest, Store};
+use crate::store::{Digest, Store};
 
 /// What each node gave, as far as that is known.
 pub type Results = [Option<Digest>];
@@ -32,7 +32,7 @@ impl Work<'_> {
     /// What the store has for `key`. For a download, that is the key itself.
     pub fn stored(&self, store: &Store, key: Digest) -> Option<Digest> {
         match self {
-            Self::Fetch(_) => store.path(Area::Downloads, key).is_file().then_some(key),
+            Self::Fetch(pin) => store.has_download(key, pin.digest).then_some(key),
             _ => store.result(key),
         }
     }
@@ -51,6 +51,15 @@ impl Graph<'_> {
         };
         let named = node.named.iter().filter(|(name, id)| decides(name, &self.nodes[**id].work));
         named.map(|(_, id)| *id).collect()
+    }
+
+    /// Whether the node's result may be taken from a cache or a farm. Once a rebuild has contradicted
+    /// an artifact, any of their steps may lead to the same bytes again.
+    pub fn may_reuse(&self, store: &Store, id: NodeId, key: Digest) -> bool {
+        let is_contradicted = |node: &Node<'_>| matches!(&node.work, Work::Pack(target) if store.was_contradicted(target.key));
+        self.nodes[id].work.is_shared()
+            && !store.was_contradicted(key)
+            && !self.nodes.iter().any(is_contradicted)
     }
 
     /// Every node that decides another's key.

@@ -1,7 +1,7 @@
 //! What each kind of node does when its turn comes. It is given its inputs, and never starts
 //! another node's work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Graph, Node, NodeId, Scheduler, Walk, Work, step};
@@ -11,7 +11,7 @@ use crate::build::{Error, Origin, step_label};
 use crate::fetch::Fetcher;
 use crate::progress::Task;
 use crate::recipe::Name;
-use crate::store::{Digest, Store, TreeWriter};
+use crate::store::{Digest, Lineage, Store, TreeWriter};
 
 pub enum Order {
     /// Take it from a cache, if one has it.
@@ -27,6 +27,7 @@ pub struct Given {
     /// The result of every input, by its key.
     pub results: BTreeMap<Digest, Digest>,
     pub bubblewrap: Option<Digest>,
+    pub may_reuse: bool,
     pub allowance: Allowance,
     pub estimate: Option<Duration>,
 }
@@ -43,13 +44,14 @@ impl Graph<'_> {
         allowance: Allowance,
         estimate: Option<Duration>,
     ) -> Given {
-        let node = &self.nodes[id];
+        let (node, key) = (&self.nodes[id], walk.keys[id].expect("what decides it is done"));
         let results = node.inputs.iter().filter_map(|id| walk.keys[*id].zip(walk.results[*id]));
         Given {
-            key: walk.keys[id].expect("the inputs that decide it are done"),
+            key,
             trees: node.trees(&walk.results).expect("its inputs are done"),
             results: results.collect(),
             bubblewrap: self.sandbox.and_then(|id| walk.results[id]),
+            may_reuse: self.may_reuse(walk.store, id, key),
             allowance,
             estimate,
         }
@@ -58,12 +60,20 @@ impl Graph<'_> {
 
 pub fn perform(scheduler: &Scheduler<'_>, node: &Node<'_>, order: Order) -> Result<Found, Error> {
     let store = scheduler.fetcher.store;
-    let given = match order {
-        Order::Pull(key) => return once(store, key, || pull(scheduler, &node.work, key)),
-        Order::Make(given) => given,
+    let (Order::Pull(key) | Order::Make(Given { key, .. })) = order;
+    let waiting = format!("for another build's {}", node.label());
+    let _turn = store.lock_saying(Digest::of_value("node", &key), &waiting)?;
+    let Order::Make(given) = order else {
+        return once(store, key, &Lineage::default(), || pull(scheduler, &node.work, key));
     };
-    let stored = Fetcher::new(store, true);
-    let Given { key, estimate, .. } = given;
+    let (stored, estimate) = (Fetcher::new(store, true), given.estimate);
+    let inputs: BTreeSet<Digest> = given.results.keys().copied().collect();
+    let from_farm = matches!(node.work, Work::Step(_)) && scheduler.executor.is_remote()
+        || inputs.iter().any(|input| store.lineage(*input).from_farm);
+    let lineage = Lineage { inputs, from_farm };
+    if !node.work.is_shared() && !lineage.inputs.is_empty() {
+        store.set_lineage(key, &lineage)?;
+    }
     let result = match &node.work {
         Work::Fetch(pin) => scheduler.fetcher.download(pin).map(|_| key)?,
         Work::Unpack(pin) => {
@@ -75,14 +85,16 @@ pub fn perform(scheduler: &Scheduler<'_>, node: &Node<'_>, order: Order) -> Resu
         Work::Open(target) => {
             store.memoize(key, || pack::open(store, target, given.results[&target.result_key()]))?
         }
-        Work::Step(run) => return once(store, key, || step::run(scheduler, run, &given).map(Some)),
+        Work::Step(run) => {
+            return once(store, key, &lineage, || step::run(scheduler, run, &given).map(Some));
+        }
         Work::Pack(target) => {
-            return once(store, key, || {
+            return once(store, key, &lineage, || {
                 let inputs = pack::Inputs::new(store, target, &given.trees)?;
                 let inputs = inputs.with_recipes(store, target, &given.results)?;
                 let writer =
                     pack::pack(&stored, target, &inputs, given.allowance.jobs(), estimate)?;
-                Ok(Some((provenance::attach(target, writer)?, Origin::Build)))
+                Ok(Some((provenance::attach(target, writer, from_farm)?, Origin::Build)))
             });
         }
     };
@@ -93,11 +105,13 @@ pub fn perform(scheduler: &Scheduler<'_>, node: &Node<'_>, order: Order) -> Resu
 fn once(
     store: &Store,
     key: Digest,
+    lineage: &Lineage,
     make: impl FnOnce() -> Result<Option<(TreeWriter, Origin)>, Error>,
 ) -> Result<Found, Error> {
     let mut origin = Origin::Store;
     let tree = store.memoize_if_any(key, || {
         let Some((writer, from)) = make()? else { return Ok::<_, Error>(None) };
+        store.set_lineage(key, lineage)?;
         origin = from;
         Ok(Some(writer))
     })?;
@@ -113,7 +127,7 @@ fn pull(
         Work::Step(run) => caches.pull_tree(fetcher.store, &step_label(&run.name), key)?,
         Work::Pack(target) => {
             let pulled = caches.pull_file(fetcher.store, target.key, &target.archive_path()?)?;
-            pulled.map(|writer| provenance::attach(target, writer)).transpose()?
+            pulled.map(|writer| provenance::attach(target, writer, false)).transpose()?
         }
         _ => None,
     };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::estimates::{CriticalPath, Estimates};
 use super::roots::{Purpose, file_of, fingerprint};
 use super::{Graph, NodeId, NodeKind, Walk, Work};
-use crate::build::{Error, Origin, Target, step_label};
+use crate::build::{Error, NO_CACHES, Origin, Target, step_label};
 use crate::cache::Caches;
 use crate::fetch::{self, Fetcher};
 use crate::recipe::{Choices, Name};
@@ -57,6 +57,7 @@ impl Plan {
         let (artifact, _) = graph.add_target(target, &BTreeSet::new())?;
         let deciders = graph.deciders();
         let walk = Walk::new(&graph, store, &[artifact]).dry_run(|id, key| {
+            let caches = if graph.may_reuse(store, id, key) { caches } else { &NO_CACHES };
             find(store, caches, &graph.nodes[id].work, key, deciders.contains(&id))
         })?;
         let mut plan = Self {

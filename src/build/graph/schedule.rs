@@ -140,7 +140,7 @@ impl Queues<'_> {
                     if let Some(result) = work.stored(fetcher.store, key) {
                         self.walk.finish(id, Some(result), Origin::Store);
                         continue;
-                    } else if !work.is_shared() || caches.is_empty() {
+                    } else if caches.is_empty() || !self.graph.may_reuse(fetcher.store, id, key) {
                         self.miss(id)?;
                         continue;
                     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::perform::Given;
-use crate::build::exec::{Action, Executed, Failure, Job, Limits, Request};
+use crate::build::exec::{Action, DEFAULT_LOG_LIMIT, Executed, Failure, Job, Limits, Request};
 use crate::build::pool::Needs;
 use crate::build::records::{Variant, folder_of, record_path};
 use crate::build::{Error, Origin};
@@ -12,6 +12,8 @@ use crate::recipe::Run;
 use crate::store::{Area, TreeWriter, remove_all};
 
 const DEFAULT_LIMIT: Duration = Duration::from_mins(20);
+/// Enough for a whole compiler on a small machine.
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(12);
 
 pub fn run(
     &Scheduler { fetcher, executor, lasting, .. }: &Scheduler<'_>,
@@ -22,7 +24,8 @@ pub fn run(
     let limits = Limits {
         silence: run.step.silence_limit.or(Some(DEFAULT_LIMIT)),
         compile: run.step.compile_limit.or(Some(DEFAULT_LIMIT)),
-        total: None,
+        total: run.step.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        log: run.step.log_limit.map_or(DEFAULT_LOG_LIMIT, |limit| limit.as_u64()),
     };
     let action = Action::on_trees(store, run, given.trees.clone())?;
     let record = |area| {
@@ -38,6 +41,7 @@ pub fn run(
         env_name: &run.step.env,
         store,
         bubblewrap: given.bubblewrap,
+        may_reuse: given.may_reuse,
         log: &log,
         allowance: &given.allowance,
         estimate: given.estimate,

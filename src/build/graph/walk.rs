@@ -31,7 +31,7 @@ pub enum Due {
 
 pub struct Walk<'w> {
     graph: &'w Graph<'w>,
-    store: &'w Store,
+    pub store: &'w Store,
     pub users: Vec<Vec<NodeId>>,
     /// The inputs that each node still waits for.
     pub awaited: Vec<BTreeSet<NodeId>>,

@@ -12,9 +12,6 @@ use crate::recipe::{Kind, Name, Output};
 use crate::store::{Folder, RelativePath};
 
 const LICENSES_FOLDER: &str = "licenses";
-const TEXT_NAMES: [&str; 6] =
-    ["license", "licence", "copying", "copyright", "notice", "third-party-programs"];
-const TEXT_FOLDERS: [&str; 2] = ["licenses", "licensing"];
 
 /// The packages that crediting may read: those that files can be taken from, and the source code
 /// that went into a step which they can be taken from.
@@ -114,12 +111,8 @@ fn credit_source(
 ) -> Result<(), Error> {
     let PinnedSource { recipe, name, source, .. } = *pinned;
     let subdir = source.subdir.clone().unwrap_or_default();
-    let patterns = source
-        .license_files
-        .iter()
-        .map(|pattern| Ok((pattern, recipe.glob(pattern, &pattern.span)?)));
-    let patterns = patterns.collect::<Result<Vec<_>, Error>>()?;
-    let mut unmatched = patterns.clone();
+    let cut = recipe.cut(source)?;
+    let mut unmatched = cut.license_files.clone();
     let mut has_text = false;
 
     for package in stored.packages(pinned)? {
@@ -133,20 +126,16 @@ fn credit_source(
         if owned.is_empty() && matches!(record.kind, Some(Kind::Conda | Kind::Deb)) {
             continue;
         }
+        // A submodule's root is its own folder.
+        let root = package.pin.filter(|pin| pin.kind == Kind::Git).map(|pin| pin.file.parent());
+        let root = root.unwrap_or_default();
         for text in package
             .folder
             .tree
             .below(&package.top)
             .filter_map(|(path, _)| path.strip_prefix(&package.top))
         {
-            let named = patterns.iter().any(|(_, glob)| glob.is_match(&text));
-            // A submodule's root is its own folder.
-            let root = package.pin.filter(|pin| pin.kind == Kind::Git).map(|pin| pin.file.parent());
-            let used = root.filter(|root| subdir.strip_prefix(root).is_none());
-            if !(named
-                || patterns.is_empty()
-                    && is_license_text(&text, record.kind, used.as_ref().unwrap_or(&subdir)))
-            {
+            if !cut.is_license(&text, record.kind, &root) {
                 continue;
             }
             unmatched.retain(|(_, glob)| !glob.is_match(&text));
@@ -213,17 +202,6 @@ fn describe(
             digest: package.folder.tree.digest(),
             qualifiers,
         },
-    }
-}
-
-/// In a source tree, the texts that count are those from its root down to the folder in use.
-fn is_license_text(path: &RelativePath, kind: Option<Kind>, subdir: &RelativePath) -> bool {
-    let named_so =
-        TEXT_NAMES.iter().any(|name| path.file_name().to_ascii_lowercase().starts_with(name));
-    if kind.is_some_and(Kind::is_package_set) {
-        named_so || path.parent().components().any(|folder| TEXT_FOLDERS.contains(&folder))
-    } else {
-        named_so && subdir.strip_prefix(&path.parent()).is_some()
     }
 }
 

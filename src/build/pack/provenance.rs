@@ -1,5 +1,5 @@
 //! The files beside an artifact: its checksum, and an in-toto statement of SLSA provenance.
-//! Both follow from the target and the digest alone, so a cache need not hold them.
+//! Both are written by the machine that packs or pulls the artifact, so a cache holds neither.
 
 use std::collections::BTreeSet;
 
@@ -15,15 +15,21 @@ use crate::store::{self, Digest, EPOCH, Entry, TreeWriter};
 pub const EXTENSIONS: [&str; 2] = [".sha256", ".intoto.json"];
 
 const BUILDER: &str = "urn:bundle:builder";
+/// SLSA gives each set of machines that must be trusted an id of its own.
+const FARM: &str = "urn:bundle:builder:farm";
 
 /// Adds the files to a tree that holds the archive.
-pub fn attach(target: &Target<'_>, mut writer: TreeWriter) -> Result<TreeWriter, Error> {
+pub fn attach(
+    target: &Target<'_>,
+    mut writer: TreeWriter,
+    from_farm: bool,
+) -> Result<TreeWriter, Error> {
     let name = target.archive_path()?;
     let Some(&Entry::File { digest, .. }) = writer.folder().tree.get(&name) else {
         unreachable!("the tree holds the archive")
     };
-    let texts =
-        [format!("{}  {name}\n", digest.hex()), format!("{:#}\n", statement(target, digest)?)];
+    let statement = statement(target, digest, if from_farm { FARM } else { BUILDER })?;
+    let texts = [format!("{}  {name}\n", digest.hex()), format!("{statement:#}\n")];
     for (extension, text) in EXTENSIONS.into_iter().zip(texts) {
         let path = format!("{name}{extension}").parse().map_err(store::Error::from)?;
         writer.add_bytes(&path, text.as_bytes(), false)?;
@@ -41,12 +47,12 @@ pub fn is_checksum(text: &str) -> bool {
 /// Whether `text` is a statement as [`attach`] writes one, for any artifact.
 pub fn is_statement(text: &str) -> bool {
     text.parse::<Value>().is_ok_and(|found| {
-        found["predicate"]["runDetails"]["builder"]["id"] == BUILDER
-            && format!("{found:#}\n") == text
+        let builder = &found["predicate"]["runDetails"]["builder"]["id"];
+        (builder == BUILDER || builder == FARM) && format!("{found:#}\n") == text
     })
 }
 
-fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
+fn statement(target: &Target<'_>, digest: Digest, builder: &str) -> Result<Value, Error> {
     let sources = target.pinned.sources(&target.needed)?;
     let mut dependencies: Vec<Value> = (target.carried.texts.iter())
         .map(|(path, text)| resource(&format!("recipe/{path}"), Digest::of(text)))
@@ -78,7 +84,7 @@ fn statement(target: &Target<'_>, digest: Digest) -> Result<Value, Error> {
                 "resolvedDependencies": dependencies,
             },
             "runDetails": {
-                "builder": { "id": BUILDER, "version": { "epoch": EPOCH.to_string() } },
+                "builder": { "id": builder, "version": { "epoch": EPOCH.to_string() } },
             },
         },
     }))

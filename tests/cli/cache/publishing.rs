@@ -60,8 +60,9 @@ fn damage_in_the_store_does_not_spread() {
     let team = Team::copying();
     let built = team.on("first", "build .").run().succeeds();
     rewrite(built.last_line().as_ref(), |bytes| flip(bytes));
-    team.push("first", "cache").exits(1).says("store verify --repair");
-    assert!(!team.path("cache/v1").exists());
+    team.push("first", "cache").succeeds().says("is damaged").says("Packing");
+    let pulled = team.pull("second", "cache", "").succeeds().never_says("warning");
+    team.bundle(["verify", pulled.json()["path"].as_str().unwrap()]).succeeds();
 }
 
 #[test]

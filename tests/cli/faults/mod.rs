@@ -1,5 +1,7 @@
 //! Kills, full disks, read-only stores and crowds: the next build always gives the right bytes.
 
+mod damage;
+mod power;
 pub mod project;
 mod stuck;
 

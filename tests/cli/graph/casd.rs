@@ -31,6 +31,10 @@ impl Casd {
         })
     }
 
+    pub fn signal(&self, signal: Signal) {
+        self.server.signal(signal);
+    }
+
     pub fn start_with(
         workspace: &Workspace,
         name: &str,

@@ -2,6 +2,7 @@
 
 mod casd;
 mod executors;
+mod farm;
 mod grid;
 mod parts;
 mod remote;

@@ -10,9 +10,9 @@ use super::{Steps, built};
 use crate::cache::proxy::Proxy;
 use crate::harness::{Background, Runs, free_port, tools, wait_until};
 
-const WRITES: &str = "echo made >/out/file";
+pub const WRITES: &str = "echo made >/out/file";
 
-fn with_server(script: &str) -> (Steps, Casd) {
+pub fn with_server(script: &str) -> (Steps, Casd) {
     let test = Steps::new(&[("make", "inputs = ['data']", script)]);
     let server = Casd::start(&test.project.workspace);
     (test, server)
@@ -80,7 +80,8 @@ fn a_dropped_stream_is_picked_up_while_the_step_runs_on() {
 fn a_server_that_is_down_is_tried_again_and_then_named() {
     let test = Steps::new(&[("make", "", WRITES)]);
     for address in ["unix:absent.sock".to_owned(), format!("grpc://127.0.0.1:{}", free_port())] {
-        let failed = test.build(&["--remote", &address]).run().exits(1).says("Retrying");
+        let mut build = test.build(&["--remote", &address]);
+        let failed = build.env("BUNDLE_HTTP_TIMEOUT", "2s").run().exits(1).says("Retrying");
         failed
             .says(&format!("cannot use the server {address}"))
             .says("(5 attempts)")
@@ -120,6 +121,7 @@ fn a_faulty_address_or_login_is_refused_before_any_work() {
         ("https://localhost", "", "write unix:PATH"),
         ("grpcs://me:hush@localhost", "", "put the token in BUNDLE_REMOTE_TOKEN"),
         ("grpc://farm.invalid:1", "BUNDLE_REMOTE_TOKEN", "in the clear"),
+        ("grpc://localhost:1", "BUNDLE_REMOTE_HEADERS", "write NAME=VALUE"),
         ("grpcs://localhost:1", "BUNDLE_REMOTE_CA", "set BUNDLE_REMOTE_CA to a PEM file"),
     ] {
         let mut build = test.build(&["--remote", address, "--offline"]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Steps, built};
-use crate::harness::Runs;
+use crate::harness::{Background, Runs};
 
 const WRITES: &str = "echo $0 $SOURCE_DATE_EPOCH >/out/file";
 
@@ -148,4 +148,31 @@ fn a_trace_replaces_only_a_trace() {
         test.project.build(&["--trace", "trace.json"]);
         assert_eq!(trace(&test)["traceEvents"][0].is_object(), events);
     }
+}
+
+#[test]
+fn a_step_is_stopped_at_its_timeout_and_at_its_log_limit() {
+    for (limit, script, message) in [
+        ("timeout = '1s'", "pause", "outlived its timeout of 1s"),
+        ("log-limit = '1MB'", "while :; do echo on and on; done", "its log-limit of 1.0 MB"),
+        ("log-limit = '1MB'", "trap '' PIPE; printf %2000000s || :; pause", "its log-limit"),
+    ] {
+        let test = Steps::new(&[("make", limit, script)]);
+        test.build(&[]).run().exits(1).says(message);
+        assert!(test.project.bundle(["log"]).run().stdout.len() <= 1_000_001);
+        assert_eq!(test.paused(), 0);
+    }
+}
+
+#[test]
+fn a_build_that_waits_for_anothers_step_says_so() {
+    let test = Steps::new(&[("make", "", "pause; echo >/out/file")]);
+    let (mut first, workspace) = (test.start(&[], 1), &test.project.workspace);
+    let mut second = Background::start(&mut test.build(&[]), &workspace.path("second.log"));
+    second.wait_for("a word", || {
+        workspace.read("second.log").contains("for another build's step make")
+    });
+    test.resume();
+    assert!(first.child.wait().unwrap().success() && second.child.wait().unwrap().success());
+    assert!(!second.log().contains("Building"));
 }
