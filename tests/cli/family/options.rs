@@ -44,5 +44,5 @@ fn combinations_that_cannot_work_say_why() {
     (workspace.bundle(["build", "--with", "sycl=llama-cpp"]).exits(2))
         .says("leave out sycl=llama-cpp, or add --with ollama=0.24.0");
     (workspace.bundle(["build", "--with", "ollama=0.29.9"]).exits(2))
-        .says("0.24.0, 0.33.3, 0.40.18; or any other release from 0.30");
+        .says("0.40.18, 0.24.0, 0.33.3; or any other release from 0.30");
 }
