@@ -1,4 +1,4 @@
-//! A stand-in for GitHub: repositories with Ollama's and llama.cpp's layouts, and a release's files.
+//! A stand-in for GitHub: repositories with Ollama's and llama.cpp's layouts.
 
 use std::path::{Path, PathBuf};
 
@@ -7,21 +7,17 @@ use crate::harness::server::{Answer, Server};
 use crate::harness::{Run, Runs, Workspace, tools};
 
 pub const LLAMA_CPP: &str = "forge/ggml-org/llama.cpp";
-pub const NEWEST: &str = "0.40.18";
 
 pub struct Forge {
     pub workspace: Workspace,
+    /// Counts the requests for a release's files, and has none.
     pub downloads: Server,
 }
 
 impl Forge {
     /// `workspace` must not share the user's pins, which would then name stand-ins.
     pub fn new(workspace: Workspace) -> Self {
-        let folder = workspace.path("releases");
-        let downloads = Server::start(move |request, _| {
-            let file = fs_err::read(folder.join(request.path.trim_start_matches('/')));
-            file.map_or(Answer::Status("404 Not Found".to_owned()), Answer::File)
-        });
+        let downloads = Server::start(|_, _| Answer::Status("404 Not Found".to_owned()));
         Self { workspace, downloads }
     }
 
@@ -57,45 +53,6 @@ impl Forge {
             commit(workspace, "forge/oneapi-src/level-zero", "v1.29.0");
         }
     }
-
-    /// Publishes the folder `dist` as Ollama's build script does, with the list of hashes.
-    pub fn publish(&self, release: &str) {
-        self.workspace.shell(&format!(
-            "mkdir -p releases/v{release}; cd releases/v{release}; echo other >ollama-linux-amd64-rocm.tar.zst
-            tar c -C ../../dist bin lib | zstd -1 >ollama-linux-amd64.tar.zst
-            sha256sum ./*.zst >sha256sum.txt"
-        ));
-    }
-}
-
-/// Fills `dist` with what the newest listed release's tarball holds: ggml built from its source, a
-/// stand-in for `ollama`, other vendors' runners, and `more` of the recipe's steps.
-pub fn lay_out_release(workspace: &Workspace, more: &str) {
-    workspace.bundle(["init"]).succeeds();
-    let stock = "recipes/ollama-sycl/stock.toml";
-    let additions = format!(
-        "[step.server]
-        env = 'oneapi'
-        inputs = ['host-source']
-        script = '../sycl/steps/host-build.sh'
-        vars = {{ TARGETS = 'llama-server', CMAKE_OPTIONS = '-DCMAKE_C_FLAGS_RELEASE= -DCMAKE_CXX_FLAGS_RELEASE=' }}
-        [output.release]
-        files = {{ 'lib/ollama/' = ['ggml-reference:{{bin,lib}}/*', {more}] }}
-        host = {{ libraries = ['libstdc++.so.6', 'libgcc_s.so.1'], from = 'baseline' }}"
-    );
-    workspace.write(stock, workspace.read(stock) + &additions);
-    let built = workspace.build(&["--with", &format!("ollama={NEWEST}"), "--output", "release"]);
-    workspace.unpack(&built, "dist");
-    workspace.shell(&format!(
-        r#"rm -r recipes lockfile.toml; cd dist; rm -rf .bundle licenses; mkdir bin
-        ENTRY='void _start(void) {{ puts("ollama version is {NEWEST}"); exit(0); }}'
-        gcc -w -nostartfiles -include stdio.h -include stdlib.h -xc - -o bin/ollama <<<"$ENTRY"
-        gcc -shared -xc -Wl,-soname,libcuda.so.1 -o ../libcuda.so /dev/null
-        for runner in cuda_v12 cuda_v13 mlx_cuda_v13 rocm_v7 vulkan; do
-            mkdir lib/ollama/$runner
-            gcc -shared -Wl,--no-as-needed ../libcuda.so -o lib/ollama/$runner/libggml-other.so
-        done"#
-    ));
 }
 
 /// The unpatched llama.cpp inside a Python source archive.

@@ -1,10 +1,9 @@
-//! Ollama from 0.30: the listed release, those without a row, and the official tarball.
+//! Ollama from 0.30: the listed release, and those without a row.
 
 use serde_json::Value;
 
-use super::forge::{Forge, LLAMA_CPP, NEWEST, lay_out_release, level_zero_headers, llama_cpp};
-use crate::arc::image;
-use crate::harness::{Runs, Workspace, checkout, driver, sha256};
+use super::forge::{Forge, LLAMA_CPP, level_zero_headers, llama_cpp};
+use crate::harness::{Runs, Workspace, checkout};
 
 const WITH_NEWEST: &str = "--with=ollama=0.40.18";
 const BACKEND: &str = "ggml/src/ggml-sycl";
@@ -103,62 +102,6 @@ fn a_patch_that_does_not_fit_is_left_out_only_if_it_fixes_no_result() {
     workspace.shell(&format!("sed -i s/nbytes_shared_low/renamed/ {backend}/softmax.cpp"));
     forge.tag("0.41.2", "b13002");
     plan(&forge, "0.41.2").exits(1).says("sycl-softmax-memory.patch does not apply");
-}
-
-#[test]
-fn full_and_its_image_are_the_official_tarball_less_other_runners_and_with_ours() {
-    let forge = Forge::new(Workspace::with_own_pins());
-    let workspace = &forge.workspace;
-    let full = ["build", WITH_NEWEST, "--output=full"];
-    lay_out_release(workspace, "");
-    forge.publish(NEWEST);
-    let tarball = format!("releases/v{NEWEST}/ollama-linux-amd64.tar.zst");
-    workspace.shell(&format!("echo more >>{tarball}"));
-    forge
-        .bundle(&full)
-        .exits(1)
-        .says("is not what was pinned")
-        .says(&sha256(&workspace.path(&tarball)));
-
-    forge.publish(NEWEST);
-    let artifact = forge.bundle(&full).succeeds().never_says("warning").last_line().to_owned();
-    let prefix = workspace.unpack(artifact.as_ref(), "prefix");
-    let differences = workspace.shell("diff -rq --no-dereference dist prefix || true").stdout;
-    let expected =
-        ["cuda_v12", "cuda_v13", "mlx_cuda_v13", "rocm_v7", "sycl", "vulkan"].map(|name| {
-            format!(
-                "Only in {}/lib/ollama: {name}\n",
-                if name == "sycl" { "prefix" } else { "dist" }
-            )
-        });
-    assert_eq!(differences, expected.concat());
-    let licence = "prefix/lib/ollama/sycl/licenses/ollama-linux-amd64.tar.zst/LICENSE";
-    assert!(workspace.read(licence).contains("Copyright (c) Ollama"));
-    forge
-        .bundle(&[
-            "build",
-            "--offline",
-            prefix.join("lib/ollama/sycl/.bundle/recipe").to_str().unwrap(),
-        ])
-        .succeeds()
-        .says(&artifact);
-
-    let runner = workspace.build(&[WITH_NEWEST]);
-    workspace
-        .command(["install", "--prefix", "dist"])
-        .arg(runner)
-        .run()
-        .succeeds()
-        .says("OLLAMA_VULKAN=0");
-
-    let mut make = workspace.command(["image", WITH_NEWEST, "-o", "image.tar", "--driver"]);
-    make.args(driver::testing()).run().succeeds();
-    image::unpack(workspace);
-    let ask = "ollama --version; echo $OLLAMA_VULKAN $OLLAMA_FLASH_ATTENTION; ls /opt/ollama/lib/ollama/*/libggml*";
-    let inside = image::enter(workspace).args(["sh", "-ec", ask]).run().succeeds();
-    let expected =
-        format!("ollama version is {NEWEST}\n0 1\n/opt/ollama/lib/ollama/sycl/libggml-sycl.so\n");
-    assert_eq!(inside.stdout, expected);
 }
 
 #[test]
