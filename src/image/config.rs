@@ -22,7 +22,7 @@ pub struct Program {
     pub variables: BTreeMap<String, String>,
     /// Each layer's name and its folder of the artifact. A file goes to the deepest that holds it.
     pub layers: Vec<(&'static str, RelativePath)>,
-    /// Empty folders of the image, which go with the artifact's root.
+    /// Empty folders in which any user may write. They go with the artifact's root.
     pub folders: Vec<RelativePath>,
 }
 
@@ -50,7 +50,7 @@ impl Program {
             layers[holder(path)].1.add(place, entry.clone(), artifact.root.join(path));
         }
         for folder in &self.folders {
-            layers[holder(&RelativePath::root())].1.add_folder(folder.clone());
+            layers[holder(&RelativePath::root())].1.add_shared_folder(folder.clone());
         }
         layers
     }

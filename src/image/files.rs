@@ -1,6 +1,6 @@
 //! The files of a layer, or of several layers as a container sees them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,8 @@ enum Content {
 #[derive(Clone, Default)]
 pub struct Files {
     pub tree: Tree,
+    /// The folders in which any user may write, since a tree has no modes.
+    pub shared: BTreeSet<RelativePath>,
     contents: BTreeMap<RelativePath, Content>,
 }
 
@@ -42,6 +44,11 @@ impl Files {
 
     pub fn add_folder(&mut self, path: RelativePath) {
         self.insert(path, Entry::Directory, None);
+    }
+
+    pub fn add_shared_folder(&mut self, path: RelativePath) {
+        self.shared.insert(path.clone());
+        self.add_folder(path);
     }
 
     fn insert(&mut self, path: RelativePath, entry: Entry, content: Option<Content>) {

@@ -13,7 +13,6 @@ pub const TAR: &str = crate::cache::registry::TAR_TYPE;
 pub const GZIP: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 pub const ZSTD: &str = "application/vnd.oci.image.layer.v1.tar+zstd";
 const GZIP_LEVEL: u32 = 6;
-const SHARED_FOLDER: &str = "tmp";
 
 /// A file that an image names by its digest.
 #[derive(Clone)]
@@ -36,7 +35,7 @@ impl Layer {
     /// Kept in the store, so that a new backend compresses only its own layer.
     pub fn of(store: &Store, name: &'static str, files: &Files) -> Result<Self, store::Error> {
         let [blob, diff_id] = ["layer.tar.gz", "diff-id"].map(RelativePath::fixed);
-        let key = Digest::of_work("image layer", &files.tree);
+        let key = Digest::of_work("image layer", &(&files.tree, &files.shared));
         let tree = store.memoize(key, || {
             progress::say("Compressing", format_args!("the {name} layer"));
             let (mut writer, mut uncompressed) = (store.writer()?, String::new());
@@ -61,12 +60,11 @@ impl Layer {
 fn compress(files: &Files, out: impl Write) -> io::Result<Digest> {
     let mut gzip = GzEncoder::new(out, flate2::Compression::new(GZIP_LEVEL));
     let mut hashing = Hashing::new(&mut gzip);
-    if files.tree.entries.contains_key(SHARED_FOLDER) {
-        hashing.write_all(shared_folder()?.as_bytes())?;
+    for path in &files.shared {
+        hashing.write_all(shared_folder(path)?.as_bytes())?;
     }
     let mut tar = TarWriter::new(io::BufWriter::with_capacity(store::BUFFER_SIZE, &mut hashing));
-    for (path, entry) in
-        files.tree.entries.iter().filter(|(path, _)| path.as_str() != SHARED_FOLDER)
+    for (path, entry) in files.tree.entries.iter().filter(|(path, _)| !files.shared.contains(*path))
     {
         tar.append(path, entry, || files.open(path))?;
     }
@@ -76,10 +74,9 @@ fn compress(files: &Files, out: impl Write) -> io::Result<Digest> {
     Ok(diff_id)
 }
 
-/// A tree has no modes, and with `--user` everyone must be able to write in `/tmp`.
-fn shared_folder() -> io::Result<tar::Header> {
+fn shared_folder(path: &RelativePath) -> io::Result<tar::Header> {
     let mut header = tar::Header::new_gnu();
-    header.set_path(format!("{SHARED_FOLDER}/"))?;
+    header.set_path(format!("{path}/"))?;
     header.set_entry_type(tar::EntryType::Directory);
     header.set_mode(0o1777);
     header.set_uid(0);

@@ -21,7 +21,7 @@ const LINKS: [(&str, &str); 5] = [
     ("sbin", "usr/sbin"),
     ("usr/bin/sh", "bash"),
 ];
-const FOLDERS: [&str; 7] = ["dev", "proc", "root", "run", "sys", "tmp", "usr/sbin"];
+const FOLDERS: [&str; 6] = ["dev", "proc", "root", "run", "sys", "usr/sbin"];
 const SETTINGS: [(&str, &str); 3] = [
     ("etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"),
     ("etc/group", "root:x:0:\n"),
@@ -49,6 +49,7 @@ pub fn base(fetcher: &Fetcher<'_>, parts: &Parts) -> Result<Files, Error> {
     for path in FOLDERS {
         files.add_folder(RelativePath::fixed(path));
     }
+    files.add_shared_folder(RelativePath::fixed("tmp"));
     for (path, text) in SETTINGS {
         files.add_bytes(RelativePath::fixed(path), text);
     }

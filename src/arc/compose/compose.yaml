@@ -5,6 +5,8 @@ services:
   ollama:
     image: "${OLLAMA_IMAGE:-@IMAGE@}"
     restart: unless-stopped
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
     devices:
       - "${GPU_DEVICE:-@DEVICE@}:${GPU_DEVICE:-@DEVICE@}"
     group_add:
@@ -13,19 +15,19 @@ services:
       OLLAMA_SYCL_DEVICE: "${OLLAMA_SYCL_DEVICE:-@CHOICE@}"
       # Ollama takes an empty value for its default.
       OLLAMA_CONTEXT_LENGTH: "${OLLAMA_CONTEXT_LENGTH:-@CONTEXT@}"
-      OLLAMA_GPU_OVERHEAD: "${OLLAMA_GPU_OVERHEAD:-}"
       OLLAMA_NUM_PARALLEL: "${OLLAMA_NUM_PARALLEL:-}"
       OLLAMA_MAX_LOADED_MODELS: "${OLLAMA_MAX_LOADED_MODELS:-}"
       OLLAMA_KEEP_ALIVE: "${OLLAMA_KEEP_ALIVE:-}"
       OLLAMA_KV_CACHE_TYPE: "${OLLAMA_KV_CACHE_TYPE:-}"
       OLLAMA_DEBUG: "${OLLAMA_DEBUG:-}"
+      # llama-server refuses an empty value, so this is passed on only where it is set.
+      LLAMA_ARG_FIT_TARGET:
     ports:
       - host_ip: "${OLLAMA_ADDRESS:-127.0.0.1}"
         published: "${OLLAMA_PORT:-11434}"
         target: 11434
     volumes:
-      - models:/root/.ollama
-      - kernel-cache:@KERNEL_CACHE@
+      @VOLUMES@
     # Podman ignores the health check of an OCI image.
     healthcheck:
       test: ["CMD", "ollama", "ps"]
@@ -34,8 +36,10 @@ services:
       start_period: 60s
 
   open-webui:
-    image: "${WEBUI_IMAGE:-openwebui/open-webui:latest}"
+    image: "${WEBUI_IMAGE:-@WEBUI@}"
     restart: unless-stopped
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
     depends_on:
       ollama:
         condition: service_healthy

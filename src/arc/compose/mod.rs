@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::host::{
-    Choice, DEVICE, Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Gpu, Runner, Settings, System,
+    Choice, DEVICE, Devices, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, Gpu, Runner, Settings,
+    System, WSL_DEVICE,
 };
 use super::{Error, Fault, image, stamp};
 use crate::progress;
@@ -15,6 +16,9 @@ const FILES: [(&str, &str); 2] =
 /// Compose would ignore one of these in favour of ours.
 const OTHER_NAMES: [&str; 3] = ["compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const ALL_NODES: &str = "/dev/dri";
+/// Where WSL keeps the libraries through which Intel's driver reaches Windows's.
+const WSL_LIBRARIES: &str = "/usr/lib/wsl";
+const WEBUI: &str = "openwebui/open-webui:0.12.4";
 
 #[derive(Serialize)]
 pub struct Written {
@@ -24,11 +28,13 @@ pub struct Written {
 
 pub fn write(system: &System, choice: &Choice, folder: &Path) -> Result<Written, Error> {
     let gpus = Gpu::all(system);
-    let devices = Devices::expected(system, choice)?;
-    if gpus.is_empty() {
+    let (devices, is_wsl) = (Devices::expected(system, choice)?, system.is_wsl());
+    if gpus.is_empty() && !is_wsl {
         progress::warn("this machine has no Intel GPU; check GPU_GROUP on the one that has");
     }
-    let device = ALL_NODES.to_owned();
+    // The host's own driver may have left none to choose.
+    warn_of_unknown(if devices.chosen.is_empty() { &gpus } else { &devices.chosen })?;
+    let device = if is_wsl { WSL_DEVICE } else { ALL_NODES }.to_owned();
     let group = devices.chosen.first().and_then(|gpu| gpu.group(system));
     // `.env` can name any image.
     let mut settings = Settings::new(Runner::ANY, &devices);
@@ -36,12 +42,13 @@ pub fn write(system: &System, choice: &Choice, folder: &Path) -> Result<Written,
     settings.variables.remove(DEVICE);
     let values = [
         ("@IMAGE@", image::NAME.to_owned()),
-        ("@KERNEL_CACHE@", format!("/{}", image::KERNEL_CACHE)),
+        ("@WEBUI@", WEBUI.to_owned()),
+        ("@VOLUMES@", volumes(is_wsl)),
         ("@DEVICE@", device.clone()),
         ("@GROUP@", group.unwrap_or_else(|| usual_group(system)).to_string()),
         ("@CHOICE@", choice.to_string()),
         ("@CONTEXT@", context),
-        ("@SETTINGS@", service_keys(&settings)),
+        ("@SETTINGS@", service_keys(&settings, is_wsl)),
     ];
 
     let folder = std::path::absolute(folder)?;
@@ -64,8 +71,30 @@ pub fn write(system: &System, choice: &Choice, folder: &Path) -> Result<Written,
     Ok(Written { files, device })
 }
 
+fn warn_of_unknown(gpus: &[Gpu]) -> Result<(), Error> {
+    let driver = image::pinned_driver()?;
+    for gpu in gpus.iter().filter(|gpu| !driver.supports(gpu)) {
+        let is_old = gpu.family.is_some_and(|family| *family.driver_builds.end() < u32::MAX);
+        let packages = if is_old { "Intel's legacy1 driver" } else { "a newer driver" };
+        progress::warn(format_args!(
+            "the image's GPU driver does not know {gpu}, so Ollama would run on the CPU.\n\
+             Give `bundle image --driver` the packages of {packages}"
+        ));
+    }
+    Ok(())
+}
+
+fn volumes(is_wsl: bool) -> String {
+    let mut lines = vec![
+        format!("- models:/{}", image::DATA),
+        format!("- kernel-cache:/{}", image::KERNEL_CACHE),
+    ];
+    lines.extend(is_wsl.then(|| format!("- {WSL_LIBRARIES}:{WSL_LIBRARIES}:ro")));
+    lines.join("\n      ")
+}
+
 /// The service's capabilities, and the start of its environment.
-fn service_keys(settings: &Settings) -> String {
+fn service_keys(settings: &Settings, is_wsl: bool) -> String {
     let capability = FREE_MEMORY_CAPABILITY.trim_start_matches("CAP_");
     let mut lines = Vec::new();
     if settings.needs_capability {
@@ -77,6 +106,7 @@ fn service_keys(settings: &Settings) -> String {
         FLASH_ATTENTION => format!("  {name}: \"${{{name}:-{value}}}\""),
         _ => format!("  {name}: \"{value}\""),
     }));
+    lines.extend(is_wsl.then(|| format!("  LD_LIBRARY_PATH: {WSL_LIBRARIES}/lib")));
     lines.join("\n    ")
 }
 

@@ -125,6 +125,16 @@ pub fn driver_urls() -> Result<Vec<Url>, Error> {
     Ok(addresses(&Parts::open()?)?.into_iter().map(|package| package.url).collect())
 }
 
+/// The driver that an image gets without `--driver`, as far as its packages' names tell.
+pub fn pinned_driver() -> Result<Driver, Error> {
+    // As in `libze-intel-gpu1_26.40.40196.8-0_amd64.deb`.
+    let build =
+        |url: &Url| url.path().split_once("/libze-intel-gpu1_")?.1.split('.').nth(2)?.parse().ok();
+    let mut driver = Driver::default();
+    driver.build = driver_urls()?.iter().find_map(build);
+    Ok(driver)
+}
+
 fn pin_all(fetcher: &Fetcher<'_>, packages: &[DriverPackage]) -> Result<Vec<Pin>, Error> {
     fetch::in_parallel(packages.iter().collect(), |package| package.pin(fetcher))
 }

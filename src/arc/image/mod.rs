@@ -3,7 +3,7 @@
 mod driver;
 mod root;
 
-pub use driver::{DriverPackage, driver_urls};
+pub use driver::{DriverPackage, driver_urls, pinned_driver};
 pub use root::driver_root;
 use serde_json::json;
 
@@ -17,6 +17,8 @@ use crate::store::RelativePath;
 /// Docker and Podman each give a name with no host a different one, and both keep this.
 pub const NAME: &str = "localhost/ollama-sycl:latest";
 pub const KERNEL_CACHE: &str = "var/cache/gpu-kernels";
+/// Ollama's key and models. It is the same for every `--user`, so one volume keeps them.
+pub const DATA: &str = "root/.ollama";
 const PREFIX: &str = "opt/ollama";
 const NANOSECONDS: u64 = 1_000_000_000;
 
@@ -30,6 +32,7 @@ pub fn server(manifest: &Manifest) -> Result<Program, Fault> {
     }
     let mut variables = Settings::for_image(manifest).variables;
     variables.insert("OLLAMA_HOST".into(), "0.0.0.0:11434".into());
+    variables.insert("HOME".into(), "/root".into());
     // The driver's cache, since SYCL's own can crash. It keeps none unless the folder is there.
     variables.insert("NEO_CACHE_DIR".into(), format!("/{KERNEL_CACHE}"));
     let home = &manifest.identity.home;
@@ -53,7 +56,7 @@ pub fn server(manifest: &Manifest) -> Result<Program, Fault> {
             ("ollama", RelativePath::root()),
             ("backend", home.clone()),
         ],
-        folders: vec![RelativePath::fixed(KERNEL_CACHE)],
+        folders: [DATA, KERNEL_CACHE].map(RelativePath::fixed).into(),
     })
 }
 

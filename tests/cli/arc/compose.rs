@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::machine::{A770, B580, INTEGRATED, Machine};
-use crate::harness::{Runs, tools};
+use crate::harness::{Runs, current, tools};
 
 fn config(machine: &Machine) -> Value {
     let tools = tools::source("tests/tools/deploy", "docker-compose");
@@ -32,6 +32,47 @@ fn the_defaults_give_ollama_the_gpu_and_open_only_loopback() {
     assert_eq!(ollama["volumes"][1]["target"], "/var/cache/gpu-kernels");
     assert_eq!(chat["environment"]["OLLAMA_BASE_URL"], "http://ollama:11434");
     assert_eq!([&ollama["ports"][0]["host_ip"], &chat["ports"][0]["host_ip"]], ["127.0.0.1"; 2]);
+}
+
+#[test]
+fn each_service_has_only_the_powers_that_it_needs_and_a_named_release() {
+    let services = config(&composed(&[B580]));
+    for service in services.as_object().unwrap().values() {
+        assert_eq!([&service["cap_drop"], &service["cap_add"]], [&json!(["ALL"]), &Value::Null]);
+        assert_eq!(service["security_opt"], json!(["no-new-privileges:true"]));
+    }
+    let tag = services["open-webui"]["image"].as_str().unwrap().rsplit(':').next().unwrap();
+    assert!(tag.split('.').all(|number| number.parse::<u32>().is_ok()), "{tag}");
+    assert!(services["ollama"]["environment"]["LLAMA_ARG_FIT_TARGET"].is_null());
+}
+
+#[test]
+fn in_wsl_ollama_gets_windowss_device_and_libraries() {
+    let machine = Machine::with(&[]);
+    machine.write("root/proc/sys/kernel/osrelease", "6.6.87.2-microsoft-standard-WSL2\n");
+    machine.write("root/dev/dxg", "");
+    machine.on(&["compose"]).run().succeeds().never_says("warning");
+    let ollama = config(&machine)["ollama"].take();
+    assert_eq!(ollama["devices"].as_array().unwrap().len(), 1);
+    assert_eq!([&ollama["devices"][0]["source"], &ollama["devices"][0]["target"]], ["/dev/dxg"; 2]);
+    let libraries = &ollama["volumes"][2];
+    assert_eq!([&libraries["source"], &libraries["target"]], ["/usr/lib/wsl"; 2]);
+    assert_eq!(libraries["read_only"], true);
+    assert_eq!(ollama["environment"]["LD_LIBRARY_PATH"], "/usr/lib/wsl/lib");
+}
+
+#[test]
+fn a_chosen_gpu_that_the_images_driver_does_not_know_is_named() {
+    let uhd_630 = ("0000:00:02.0", 0x3e92, "i915");
+    let machine = Machine::with(&[uhd_630, B580]);
+    machine.on(&["compose"]).run().succeeds().never_says("warning");
+    (machine.on(&["compose", "--device", "integrated"]).run().succeeds())
+        .says("does not know 0000:00:02.0")
+        .says("legacy1");
+
+    machine.bundle(["init", "image"]).succeeds();
+    machine.shell("sed -i s/gpu1_26.40.40196/gpu1_24.05.28454/ recipes/image/recipe.toml");
+    machine.on(&["compose"]).run().succeeds().says("does not know 0000:03:00.0").says("newer");
 }
 
 #[test]
@@ -74,20 +115,24 @@ fn every_line_of_the_example_takes_effect_under_a_name_that_ollama_knows() {
     let machine = composed(&[A770]);
     machine.shell(r"sed -E 's/^#([A-Z_]+=)/\1/' .env.example >.env");
     let services = config(&machine);
-    let ollama = tools::source("ollama-sycl", "ollama").join("bin/ollama");
+    let ollama = current::tree().join("bin/ollama");
     let help = machine.program(ollama).args(["serve", "--help"]).run().succeeds().stdout;
     let environment = services["ollama"]["environment"].as_object().unwrap();
     let settings: Vec<_> = environment
         .iter()
         .filter(|(name, _)| name.starts_with("OLLAMA_") && *name != "OLLAMA_SYCL_DEVICE")
         .collect();
-    assert_eq!(settings.len(), 8);
+    assert_eq!(settings.len(), 7);
+    let mut server = machine.program(current::tree().join("lib/ollama/llama-server"));
+    server.arg("--help").run().succeeds().says("(env: LLAMA_ARG_FIT_TARGET)");
+    assert_eq!(environment["LLAMA_ARG_FIT_TARGET"], "2048");
     for (name, value) in settings {
         assert!(help.contains(&format!(" {name} ")) && value != "", "{name}");
     }
     let (file, example) = (machine.read("compose.yaml"), machine.read(".env"));
     for line in example.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        assert!(file.contains(&format!("${{{}:-", line.split_once('=').unwrap().0)), "{line}");
+        let name = line.split_once('=').unwrap().0;
+        assert!(file.contains(&format!("${{{name}:-")) || environment.contains_key(name), "{line}");
     }
 }
 

@@ -75,7 +75,7 @@ pub fn crun(workspace: &Workspace) -> Command {
 }
 
 /// Runs the image's own command under crun, on the host's loopback, with the test models.
-fn serve(workspace: &Workspace, variables: &[String], mounted: &[PathBuf]) -> Ollama {
+pub fn serve(workspace: &Workspace, variables: &[String], mounted: &[PathBuf]) -> Ollama {
     let mut config: Value = serde_json::from_str(&workspace.read("original.json")).unwrap();
     let address = format!("127.0.0.1:{}", free_port());
     config["process"]["terminal"] = false.into();
@@ -230,4 +230,24 @@ fn it_takes_the_flags_of_build_and_replaces_only_an_image_of_its_own() {
     image.run().succeeds();
     workspace.shell("tar -rf image.tar recipe.toml");
     image.run().exits(1).says("image.tar is in the way");
+}
+
+#[test]
+fn any_user_keeps_models_and_kernels_where_compose_has_its_volumes() {
+    let workspace = Workspace::shared();
+    let artifact = small_artifact(&workspace, "");
+    let made = make(&workspace, &[&artifact, "-o", "image.tar", "--user", "1000:1000"]);
+    (workspace.shell("skopeo inspect --raw --config oci-archive:image.tar"))
+        .says(r#""HOME=/root""#)
+        .says(r#""NEO_CACHE_DIR=/var/cache/gpu-kernels""#);
+    // An engine gives a new volume the mode of the image's folder.
+    let blobs = layers(&made, "digest").into_iter();
+    let blobs = blobs.map(|digest| digest.as_str().unwrap().replace("sha256:", "blobs/sha256/"));
+    let ollamas_layer = blobs.rev().nth(1).unwrap();
+    let modes = workspace
+        .shell(&format!("tar -xOf image.tar {ollamas_layer} | tar -tzv | sed 's/ .* / /'"));
+    modes
+        .says("drwxrwxrwt root/.ollama/\n")
+        .says("drwxrwxrwt var/cache/gpu-kernels/\n")
+        .says("drwxr-xr-x root/\n");
 }
