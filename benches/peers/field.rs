@@ -132,7 +132,7 @@ impl Field {
         Ok(Some(<[f64; 2]>::from(times).map(Duration::from_secs_f64)))
     }
 
-    fn empty_folder(&self) -> Result<PathBuf> {
+    pub fn empty_folder(&self) -> Result<PathBuf> {
         self.shell(self.work.path(), "remove race; mkdir race")?;
         Ok(self.work.path().join("race"))
     }
@@ -147,7 +147,7 @@ impl Field {
         ))
     }
 
-    fn shell(&self, folder: &Path, script: &str) -> Result<String> {
+    pub fn shell(&self, folder: &Path, script: &str) -> Result<String> {
         let mut bash = Command::new("bash");
         bash.args(["-euo", "pipefail", "-c", &format!("{PRELUDE}\n{script}")]);
         let output =

@@ -3,6 +3,7 @@
 
 mod chart;
 mod field;
+mod first_run;
 mod races;
 
 use std::io::Result;
@@ -24,6 +25,12 @@ fn main() -> Result<()> {
     }
     if let Some(times) = field.critical_path()? {
         record("that runner's critical path", &outcome("the sum of its nodes", 6.0, times))?;
+    }
+    for family in
+        first_run::FAMILIES.into_iter().filter(|family| is_chosen(&first_run::name(family)))
+    {
+        let times = first_run::measure(&field, family)?;
+        record(&first_run::name(family), &outcome(first_run::PEER, first_run::GOAL, times))?;
     }
     for (name, size) in field.sizes()? {
         record(name, &size.display().si().to_string())?;

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Runs a command of this host with no network, and with Intel's driver posing as a GPU, as for
+# `bundle check --device sim:FAMILY`. DRIVER holds the driver's unpacked packages, down to libc6.
+# Usage: simulate.sh FAMILY DRIVER COMMAND...
+set -euo pipefail
+shopt -s extglob
+family=$1 driver=$(realpath "$2") sycl=$(realpath "$(dirname "$0")/../../../recipes/base/sycl")
+
+# The loader takes the driver's libraries first, and the host's from /lib where it has none.
+options=(--unshare-net --unshare-pid --die-with-parent --proc /proc --dev /dev)
+options+=(--ro-bind /usr/bin /usr/bin --symlink usr/bin /bin --ro-bind /usr/lib/x86_64-linux-gnu /lib)
+options+=(--ro-bind "$driver/usr/lib" /usr/lib --symlink usr/lib/x86_64-linux-gnu /lib64)
+options+=(--ro-bind "$driver/etc/OpenCL" /etc/OpenCL)
+for folder in /*/; do
+    [[ $folder == /@(bin|dev|etc|lib*|proc|sbin|usr)/ ]] || options+=(--bind "$folder" "$folder")
+done
+
+audit=$(mktemp)
+gcc -shared -fPIC -std=gnu2x -o "$audit" "$sycl/checks/simulation.c"
+exec 3<"$audit"
+rm "$audit"
+# The kernel cache stays where the driver would put it.
+variables=$(python3 - "$sycl/devices.toml" "$family" <<'END'
+import sys, tomllib
+device = tomllib.load(open(sys.argv[1], "rb"))["device"]["sim"]
+for name, value in (device["vars"] | device["family"][sys.argv[2]]).items():
+    if name not in ("LD_AUDIT", "NEO_CACHE_DIR"):
+        print(f"{name}={value}")
+END
+)
+mapfile -t variables <<<"$variables"
+exec bwrap "${options[@]}" --perms 755 --ro-bind-data 3 /simulation.so \
+    env LD_AUDIT=/simulation.so "${variables[@]}" "${@:3}"
