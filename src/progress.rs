@@ -69,6 +69,12 @@ pub fn transfer(name: &str, total: Option<u64>) -> ProgressBar {
         .with_message(name.to_owned())
 }
 
+/// A bar that counts steps, and goes when dropped.
+pub fn steps(name: &str, total: usize) -> ProgressBar {
+    show(ProgressBar::new(total as u64), "{bar:24.cyan} {pos:>3} / {len:3} {wide_msg}")
+        .with_message(name.to_owned())
+}
+
 fn show(bar: ProgressBar, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     BARS.add(bar.with_style(style).with_finish(ProgressFinish::AndClear))

@@ -16,8 +16,8 @@ pub mod setup;
 mod supplier;
 pub mod testbed;
 mod units;
+pub mod warm;
 
-use crate::process;
 pub use invocation::quote;
 pub use ollama::{Ollama, RECIPE};
 pub use supplier::Supplier;

@@ -103,6 +103,11 @@ impl Ollama {
         ))
     }
 
+    pub fn lacks_runner(&self) -> Fault {
+        let problem = format!("there is no runner in {}", self.runner().display());
+        Fault::new(problem, "`bundle setup` installs one")
+    }
+
     /// Root runs a user's Ollama, and loads their libraries, only with that user's rights.
     pub fn as_owner<T: Send>(
         &self,

@@ -11,22 +11,24 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::host::Variables;
-use super::process::Process;
 use super::{Error, Fault, Ollama};
 use crate::http;
+use crate::process::Process;
 use crate::store::Digest;
 
 pub const TIME_TO_START: Duration = Duration::from_mins(3);
 /// A first load compiles the kernels.
-const TIME_TO_LOAD: Duration = Duration::from_mins(15);
+pub const TIME_TO_LOAD: Duration = Duration::from_mins(15);
 pub const SEE_THE_LOG: &str = "`OLLAMA_DEBUG=2 ollama serve` shows the whole log";
-/// What [`Server::add_model`] calls a file.
+/// A name for [`Server::add_model`].
 pub const MODEL: &str = "localhost/bundle/model";
 /// Each would lead the driver to the service's compiled kernels.
-const CACHE_FOLDERS: [&str; 2] = ["XDG_CACHE_HOME", "NEO_CACHE_DIR"];
+pub const CACHE_FOLDERS: [&str; 2] = ["XDG_CACHE_HOME", "NEO_CACHE_DIR"];
 
 pub struct Server {
     pub process: Process,
+    /// For one request.
+    pub time_limit: Duration,
     address: String,
     client: Client,
     models: PathBuf,
@@ -62,16 +64,16 @@ impl Server {
                 return Err(Fault::new(problem, SEE_THE_LOG).into());
             }
         }
-        Ok(Self { process, address, client, models, _home: home })
+        Ok(Self { process, time_limit: TIME_TO_LOAD, address, client, models, _home: home })
     }
 
     /// Links a GGUF file into the server's models. `ollama create` would hash and copy
     /// gigabytes; a load takes a blob's name on trust.
-    pub fn add_model(&self, file: &Path) -> io::Result<()> {
+    pub fn add_model(&self, name: &str, file: &Path) -> io::Result<()> {
         let config = json!({ "model_format": "gguf" }).to_string();
-        let (config_digest, model_digest) = (Digest::of(&config), Digest::of(MODEL));
+        let (config_digest, model_digest) = (Digest::of(&config), Digest::of(name));
         let blobs = self.models.join("blobs");
-        let manifests = self.models.join("manifests").join(MODEL);
+        let manifests = self.models.join("manifests").join(name);
         let blob = |digest: Digest| blobs.join(format!("sha256-{}", digest.hex()));
         fs_err::create_dir_all(&blobs)?;
         fs_err::create_dir_all(&manifests)?;
@@ -96,6 +98,7 @@ impl Server {
         request: &Value,
     ) -> io::Result<impl Iterator<Item = io::Result<Value>> + use<>> {
         let post = self.client.post(format!("http://{}/api/{endpoint}", self.address));
+        let post = post.timeout(self.time_limit);
         let answer: Response = post.body(request.to_string()).send().map_err(io::Error::other)?;
         let documents = serde_json::Deserializer::from_reader(io::BufReader::new(answer));
         Ok(documents.into_iter().map(|document| Ok(document?)))

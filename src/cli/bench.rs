@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::place::Place;
 use crate::arc::SMALL_MODEL;
-use crate::arc::bench::{self, Backend, Bench, Comparison, Measured, Spread, Workload};
+use crate::arc::bench::{self, Backend, Bench, Comparison, Fastest, Measured, Spread, Workload};
 use crate::arc::doctor::Model;
 use crate::cli::Context;
 use crate::cli::report::{Outcome, Report};
@@ -16,6 +16,7 @@ use crate::cli::report::{Outcome, Report};
 /// In the store's folder.
 const MODELS: &str = "bench-models";
 const BAR_WIDTH: u32 = 30;
+const NAME_WIDTH: usize = 18;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +33,7 @@ pub struct Arguments {
     runs: u32,
 
     /// About how many tokens each prompt has
-    #[arg(long, value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(64..=1 << 20))]
+    #[arg(long, value_name = "N", default_value_t = 2048, value_parser = value_parser!(u32).range(64..=1 << 20))]
     prompt: u32,
 
     /// How many tokens each answer has
@@ -58,7 +59,8 @@ impl Arguments {
             (file.display().to_string(), file)
         } else {
             let folder = context.store_folder()?.join(MODELS);
-            let file = bench::download(&bench.ollama, &self.pull, &folder, context.offline)?;
+            let (ollama, offline) = (&bench.ollama, context.offline);
+            let file = ollama.as_owner(|| bench::download(ollama, &self.pull, &folder, offline))?;
             (self.pull, file)
         };
         let workload = Workload {
@@ -72,9 +74,17 @@ impl Arguments {
 }
 
 impl Benched {
-    fn measured(&self) -> impl Iterator<Item = (&'static str, &Measured)> {
-        let results = self.comparison.results.iter();
-        results.filter_map(|one| Some((one.backend.name(), one.measured.as_ref()?)))
+    /// Each backend, followed by its run with a large batch.
+    fn rows(&self) -> impl Iterator<Item = (String, &bench::Outcome)> {
+        let Comparison { results, large_batch, .. } = &self.comparison;
+        let rows = results.iter().flat_map(move |usual| {
+            [usual].into_iter().chain(large_batch.iter().filter(|one| one.backend == usual.backend))
+        });
+        rows.map(|one| (bench::label(one.backend, one.batch), one))
+    }
+
+    fn measured(&self) -> impl Iterator<Item = (String, &Measured)> {
+        self.rows().filter_map(|(name, one)| Some((name, one.measured.as_ref()?)))
     }
 
     fn bars(
@@ -90,7 +100,11 @@ impl Benched {
             let is_filled = |cell| f64::from(cell) < mean / most * f64::from(BAR_WIDTH);
             let bar: String =
                 (0..BAR_WIDTH).map(|cell| if is_filled(cell) { '█' } else { ' ' }).collect();
-            writeln!(f, "  {name:7} {} {mean:8.1} ± {deviation:.1}", console::style(bar).cyan())?;
+            writeln!(
+                f,
+                "  {name:NAME_WIDTH$} {} {mean:8.1} ± {deviation:.1}",
+                console::style(bar).cyan()
+            )?;
         }
         Ok(())
     }
@@ -98,7 +112,7 @@ impl Benched {
 
 impl fmt::Display for Benched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Comparison { ollama, workload, sycl_on_cpu, results } = &self.comparison;
+        let Comparison { ollama, workload, sycl_on_cpu, results, fastest, .. } = &self.comparison;
         writeln!(f, "{} on Ollama {ollama}, {} runs", self.model, workload.runs)?;
         if let Some((_, first)) = self.measured().next() {
             self.bars(f, &format!("Prompt of {}", first.prompt_tokens), |one| {
@@ -107,15 +121,19 @@ impl fmt::Display for Benched {
             let answer = format!("Answer of {}", workload.generated_tokens);
             self.bars(f, &answer, |one| &one.generated_per_second)?;
         }
-        writeln!(f, "\n          first token")?;
-        writeln!(f, "             cold     warm  splits  layers  tokens  device")?;
-        for bench::Outcome { backend, measured, agrees, error } in results {
-            write!(f, "  {:7}", backend.name())?;
+        writeln!(f, "\n  {:NAME_WIDTH$} first token", "")?;
+        writeln!(f, "  {:NAME_WIDTH$}    cold     warm  splits  layers  tokens  device", "")?;
+        for (name, bench::Outcome { measured, agrees, error, .. }) in self.rows() {
+            write!(f, "  {name:NAME_WIDTH$}")?;
             let Some(one) = measured else {
                 writeln!(f, " not measured: {}", error.as_deref().unwrap_or_default())?;
                 continue;
             };
-            let splits = one.graph_splits.map_or("-".to_owned(), |splits| splits.to_string());
+            let splits = match one.graph_splits.zip(one.token_graph_splits) {
+                Some((prompt, token)) if prompt != token => format!("{prompt}, {token}"),
+                Some((both, _)) => both.to_string(),
+                None => "-".to_owned(),
+            };
             let tokens = agrees.map_or("-", |agrees| if agrees { "agree" } else { "DIFFER" });
             writeln!(
                 f,
@@ -134,6 +152,14 @@ impl fmt::Display for Benched {
         }
         if !self.succeeded() {
             writeln!(f, "`bundle doctor` looks for the cause.")?;
+        }
+        if let Some(Fastest { backend, batch, seconds, steps }) = fastest {
+            let name = console::style(bench::label(*backend, *batch)).bold();
+            writeln!(
+                f,
+                "\nFastest on this machine: {name}, at {seconds:.1} s for a prompt and its answer."
+            )?;
+            writeln!(f, "To use it, {}.", steps.join(",\nand "))?;
         }
         Ok(())
     }

@@ -32,6 +32,7 @@ mod shell;
 mod show;
 mod store;
 mod verify;
+mod warm;
 mod why;
 
 use std::process::ExitCode;
@@ -113,6 +114,8 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Compare SYCL's speed with Vulkan's and the CPU's, on this machine
     Bench(bench::Arguments),
+    /// Have the GPU's driver compile the common kernels now, so that no chat waits for them
+    Warm(warm::Arguments),
     /// The child process in which `doctor` loads a runner
     #[command(hide = true)]
     Probe(doctor::ProbeArguments),
@@ -154,6 +157,7 @@ impl Command {
             Self::Compose(arguments) => arguments.run(context),
             Self::Doctor(arguments) => arguments.run(context),
             Self::Bench(arguments) => arguments.run(context),
+            Self::Warm(arguments) => arguments.run(),
             Self::Probe(arguments) => arguments.run(),
             Self::Prestart(arguments) => arguments.run(),
             Self::Generate(arguments) => arguments.run(context),

@@ -14,6 +14,7 @@ pub struct Owner {
     uid: u32,
     pub gid: u32,
     groups: Vec<Gid>,
+    pub home: PathBuf,
 }
 
 impl Owner {
@@ -21,14 +22,29 @@ impl Owner {
     pub fn of(paths: &[PathBuf]) -> Option<Self> {
         let files = paths.iter().filter_map(|path| fs_err::metadata(nearest(path)).ok());
         let uid = files.map(|file| file.uid()).find(|uid| *uid != 0 && geteuid().is_root())?;
-        let system = System::at(Path::new("/")).ok()?;
-        let user = system.accounts("passwd").into_iter().find(|user| user[2] == uid.to_string());
-        let gid = user.as_ref().and_then(|user| user[3].parse().ok()).unwrap_or(uid);
-        let is_member = |name: &str| user.as_ref().is_some_and(|user| user[0] == name);
-        let groups = system.accounts("group");
-        let groups = groups.iter().filter(|group| group[3].split(',').any(is_member));
-        let groups = groups.filter_map(|group| group[2].parse().ok().map(Gid::from_raw)).collect();
-        Some(Self { uid, gid, groups })
+        let known = Self::named(&System::at(Path::new("/")).ok()?, &uid.to_string(), &[]);
+        known.or(Some(Self { uid, gid: uid, groups: Vec::new(), home: "/".into() }))
+    }
+
+    /// The user and each of the `further` groups are given by name or by number.
+    pub fn named(system: &System, name: &str, further: &[String]) -> Option<Self> {
+        let mut users = system.accounts("passwd").into_iter();
+        let user = users.find(|user| user[0] == name || user[2] == name)?;
+        let known = system.accounts("group");
+        let theirs = known.iter().filter(|group| {
+            further.contains(&group[0]) || group[3].split(',').any(|member| member == user[0])
+        });
+        let numbers = theirs.map(|group| &group[2]).chain(further);
+        Some(Self {
+            uid: user[2].parse().ok()?,
+            gid: user[3].parse().ok()?,
+            groups: numbers.filter_map(|number| number.parse().ok().map(Gid::from_raw)).collect(),
+            home: user.get(5).map_or("/", String::as_str).into(),
+        })
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.uid == 0
     }
 
     /// Linux keeps rights for each thread, so only `work` and what it starts lose root's.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::arc::host::Launch;
+use crate::arc::host::{LIBRARY, Launch};
 use crate::arc::server::Server;
 use crate::arc::{Error, Fault, Ollama};
 use crate::progress;
@@ -17,7 +17,7 @@ pub fn download(
     offline: bool,
 ) -> Result<PathBuf, Error> {
     let folder = std::path::absolute(folder)?.display().to_string();
-    let overrides = [("OLLAMA_MODELS", folder.as_str()), ("OLLAMA_LLM_LIBRARY", "cpu")];
+    let overrides = [("OLLAMA_MODELS", folder.as_str()), (LIBRARY, "cpu")];
     // This shell's variables, for its proxy.
     let server = Server::start(ollama, &Launch::by_hand().variables, &overrides)?;
     let failed = |cause: &str| {

@@ -31,16 +31,32 @@ pub struct Answer {
 }
 
 impl Workload {
-    pub(super) fn answer(self, server: &Server, run: u32, on_cpu: bool) -> Result<Answer, Error> {
-        let sentences = (self.prompt_tokens / SENTENCE_TOKENS).max(FEWEST_SENTENCES);
+    fn sentences(self) -> u32 {
+        (self.prompt_tokens / SENTENCE_TOKENS).max(FEWEST_SENTENCES)
+    }
+
+    /// With room for a model that needs more tokens for the sentence.
+    pub(super) fn context(self) -> u32 {
+        self.sentences() * SENTENCE_TOKENS * 3 / 2 + self.generated_tokens
+    }
+
+    /// `loading` holds the options that decide how the model is loaded.
+    pub(super) fn answer(
+        self,
+        server: &Server,
+        run: u32,
+        loading: &Value,
+    ) -> Result<Answer, Error> {
         // Ollama skips as much of a prompt as starts like the last one.
-        let prompt = format!("{}.{} The", run % 10, SENTENCE.repeat(sentences as usize));
-        let mut options = json!({
-            "temperature": 0, "seed": 1, "repeat_penalty": 1, "num_predict": self.generated_tokens,
-            "num_ctx": 2 * sentences * SENTENCE_TOKENS + self.generated_tokens,
-        });
-        if on_cpu {
-            options["num_gpu"] = 0.into();
+        let prompt = format!("{}.{} The", run % 10, SENTENCE.repeat(self.sentences() as usize));
+        let mut options = loading.clone();
+        for (name, value) in [
+            ("temperature", 0),
+            ("seed", 1),
+            ("repeat_penalty", 1),
+            ("num_predict", self.generated_tokens),
+        ] {
+            options[name] = value.into();
         }
         let request = json!({ "model": MODEL, "prompt": prompt, "raw": true, "options": options });
 

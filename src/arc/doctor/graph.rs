@@ -1,6 +1,7 @@
-//! Reads from Ollama's log how ggml's scheduler divided a graph between the GPU and the CPU.
+//! Reads from a log how ggml's scheduler divided a graph between the GPU and the CPU.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use super::gguf::Tensor;
 
@@ -9,7 +10,7 @@ const NAME_WIDTH: usize = 20;
 
 #[derive(Default)]
 pub struct Graph {
-    pub splits: usize,
+    splits: usize,
     gpu_ops: BTreeSet<String>,
     /// Each op on the CPU, with the names of its result and inputs.
     cpu_nodes: Vec<(String, Vec<String>)>,
@@ -24,13 +25,14 @@ pub struct Fallbacks {
 }
 
 impl Graph {
-    /// The log's last graph, since earlier ones try out features such as flash attention.
-    pub fn last_in(log: impl Iterator<Item = String>) -> Self {
-        let (mut graph, mut on_cpu, mut summary) = (Self::default(), false, None);
+    /// The log's last graph with that many splits. It also has the other of the prompt's and the
+    /// token's, and graphs that try out features such as flash attention.
+    pub fn with_splits(wanted: usize, log: impl Iterator<Item = String>) -> Option<Self> {
+        let (mut graph, mut on_cpu, mut found) = (Self::default(), false, None);
         for line in log {
             if let Some((_, split)) = line.split_once("## SPLIT #") {
                 if split.starts_with("0:") {
-                    graph = Self::default();
+                    found = Some(take(&mut graph)).filter(|last| last.splits == wanted).or(found);
                 }
                 graph.splits += 1;
                 on_cpu = split.contains(": CPU");
@@ -40,14 +42,9 @@ impl Graph {
                 } else {
                     graph.gpu_ops.insert(op);
                 }
-            } else if let Some((_, count)) = line.split_once("graph splits = ") {
-                summary = count.split(' ').next().and_then(|count| count.parse().ok());
             }
         }
-        if graph.splits == 0 {
-            graph.splits = summary.unwrap_or_default();
-        }
-        graph
+        Some(graph).filter(|last| last.splits == wanted).or(found)
     }
 
     /// The scheduler also moves the neighbours of a CPU node, so an op that runs on the GPU
@@ -57,12 +54,12 @@ impl Graph {
         let kinds: BTreeMap<String, &str> =
             tensors.iter().map(|tensor| (cut(&tensor.name), tensor.kind.as_str())).collect();
         let mut found = Fallbacks::default();
-        // The token embeddings are always looked up on the CPU.
-        let is_lookup = |names: &[String]| names.iter().any(|name| name.starts_with("token_embd"));
+        // Tokens, their positions and their types are always looked up on the CPU.
+        let is_input = |name: &String| kinds.contains_key(name) && !name.starts_with("blk.");
         for (op, names) in &self.cpu_nodes {
             // Every op takes F32, so then the type is not the cause.
             match names.iter().filter_map(|name| kinds.get(name)).find(|kind| **kind != "F32") {
-                _ if op == "GET_ROWS" && is_lookup(names) => {}
+                _ if op == "GET_ROWS" && names.iter().any(is_input) => {}
                 Some(kind) => {
                     *found.weights.entry(((*kind).to_owned(), op.clone())).or_default() += 1;
                 }
@@ -102,16 +99,9 @@ node #  3 (       MUL):               node_3 (   2K) [  CPU         ] use=1: blk
     fn an_op_that_never_reaches_the_gpu_is_named_and_its_neighbours_are_not() {
         let tensors = [("token_embd.weight", "Q8_0"), ("blk.0.ssm_norm.weight", "F32")]
             .map(|(name, kind)| Tensor { name: name.to_owned(), kind: kind.to_owned() });
-        let graph = Graph::last_in(RECURRENT.lines().map(str::to_owned));
-        let found = graph.fallbacks(&tensors);
-        assert_eq!(graph.splits, 3);
+        let log = RECURRENT.lines().chain(["## SPLIT #0: SYCL0 # 0 inputs"]).map(str::to_owned);
+        let found = Graph::with_splits(3, log).unwrap().fallbacks(&tensors);
         assert_eq!(found.ops, [("SOLVE_TRI".to_owned(), 1)].into());
         assert!(found.weights.is_empty());
-    }
-
-    #[test]
-    fn a_log_without_the_scheduler_still_gives_the_count() {
-        let log = ["llama_context: graph splits = 112 (with bs=512), 38 (with bs=1)".to_owned()];
-        assert_eq!(Graph::last_in(log.into_iter()).splits, 112);
     }
 }

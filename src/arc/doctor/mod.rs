@@ -6,6 +6,7 @@ mod gguf;
 mod graph;
 mod hardware;
 mod listing;
+mod llama_server;
 mod model;
 mod probe;
 mod remedy;
@@ -29,10 +30,14 @@ use super::log::Listed;
 use super::ollama::BACKEND;
 use super::server::Server;
 use super::setup::follow;
+use super::warm::KernelCache;
 use super::{Error, Fault, Ollama};
 
 /// At level 2, ggml's scheduler logs where each node of a graph runs.
 const VERBOSE: [(&str, &str); 2] = [("OLLAMA_DEBUG", "2"), ("GGML_SCHED_DEBUG", "2")];
+
+/// The link of the driver's kernel cache.
+pub const KERNELS: &str = "kernel-cache";
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -269,9 +274,19 @@ impl Chain {
                 server.insert(Server::start(subject.ollama()?, &subject.variables, &VERBOSE)?);
             Ok(Listed::describe_sycl(&Listed::all_in(server.process.lines()?))?)
         })?;
+        self.link(KERNELS, |warnings| {
+            let changed = KernelCache::of(subject.system, subject.ollama()?).changed();
+            warnings.extend(changed.map(|what| {
+                let problem = format!(
+                    "the {what} has changed, so the first answers will wait for new kernels"
+                );
+                Fault::new(problem, format!("{} compiles them now", subject.command(&["setup"])))
+            }));
+            Ok(String::new())
+        })?;
         let Some(model) = model else { return Some(()) };
         let server = server?;
-        self.link("model", |_| model.check(subject, &server))
+        self.link("model", |warnings| model.check(subject, server, warnings))
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use super::{Choice, DEVICE, Gpu, SELECTOR, Service, System, Variables, value};
+use super::{
+    Choice, DEVICE, Devices, Gpu, Runner, SELECTOR, Service, Settings, System, Variables, value,
+};
+use crate::arc::Fault;
 
 pub struct Launch {
     pub service: Option<Service>,
@@ -36,6 +39,13 @@ impl Launch {
         let by_index =
             || Choice::by_index(&service.variables, &Gpu::all(system)).filter(|_| is_ours);
         service.prestart.clone().or_else(by_index).unwrap_or_default()
+    }
+
+    /// The variables, with those that `setup` would add for `runner`.
+    pub fn with_settings(&self, system: &System, runner: Runner) -> Result<Variables, Fault> {
+        let choice = Choice::among(&self.variables, &Gpu::all(system))?.unwrap_or_default();
+        let settings = Settings::new(runner, &Devices::expected(system, &choice)?);
+        Ok(self.variables.clone().into_iter().chain(settings.under(&self.variables)).collect())
     }
 
     /// Those that the owner has set.

@@ -20,6 +20,7 @@ use survey::Survey;
 
 use super::doctor::{self, Diagnosis};
 use super::host::{Choice, Runner, System};
+use super::warm::{self, KernelCache};
 use super::{Error, Fault, SMALL_MODEL, Supplier, supplier};
 use crate::selection::{Query, StoreAccess};
 
@@ -86,6 +87,13 @@ impl Setup {
             doctor::examine(&survey.system, prefix, None, None, Some(&changes.variables))?;
         if let Some(fault) = unlisted.filter(|_| diagnosis.healthy) {
             diagnosis.add_broken("service", fault);
+        }
+        let cache = KernelCache::of(&survey.system, &survey.ollama);
+        if acts && diagnosis.healthy && cache.needs_filling() {
+            match cache.command().map_err(Error::from)?.run() {
+                Ok(()) => diagnosis.findings.retain(|finding| finding.link != doctor::KERNELS),
+                Err(failure) => warm::warn_of(&failure),
+            }
         }
         let next = changes.next(&diagnosis, SMALL_MODEL);
         Ok(Finished { plan, changed: acts, diagnosis: Some(diagnosis), next })

@@ -8,7 +8,8 @@ use super::supply::{From, Supply};
 use super::{Changes, Follower, Setup, Survey};
 use crate::arc::host::{Gpu, Runner, Variables};
 use crate::arc::ollama::WHOLE;
-use crate::arc::{Fault, doctor};
+use crate::arc::warm::KernelCache;
+use crate::arc::{Error, Fault, doctor};
 use crate::build::{self, Origin, bubblewrap};
 use crate::fetch::Fetcher;
 use crate::selection::{Selected, StoreAccess};
@@ -85,6 +86,11 @@ impl Setup {
         let mut commands = changes.commands(Path::new(SOME_RUNNER))?;
         let following = follower.map(Follower::commands).transpose()?;
         commands.extend(following.iter().flatten().map(ToString::to_string));
+        let cache = KernelCache::of(system, ollama);
+        let is_new = planned.from != From::Installed;
+        if lacks.is_empty() && (cache.needs_filling() || (is_new && cache.is_used())) {
+            commands.push(cache.command().map_err(Error::from)?.to_string());
+        }
         lacks.extend(changes.edited_drop_in());
         let unwritten = changes.drop_in.iter().filter(|drop_in| !drop_in.is_written());
         Ok(Plan {

@@ -6,6 +6,7 @@ use super::follow::{self, Attempts, CacheFlags, Follower};
 use super::supply::{From, Supply};
 use super::{Changes, Setup, Survey};
 use crate::arc::host::{Manager, Runner};
+use crate::arc::warm::{self, KernelCache};
 use crate::arc::{Error, Fault, Ollama, RECIPE};
 use crate::artifact::Artifact;
 use crate::progress;
@@ -107,6 +108,11 @@ impl Setup {
             changes.make(&artifact, &manifest, false)?.into_iter().for_each(progress::warn);
         }
         let runner = Artifact::open(&survey.ollama.runner()).map_err(|_| overtaken())?;
-        Ok(survey.ollama.check_fit(&runner)?)
+        survey.ollama.check_fit(&runner)?;
+        let cache = KernelCache::of(&survey.system, &survey.ollama);
+        if cache.needs_filling() {
+            cache.fill().unwrap_or_else(|failure| warm::warn_of(&failure));
+        }
+        Ok(())
     }
 }

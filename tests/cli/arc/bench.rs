@@ -1,17 +1,17 @@
-//! `bundle bench`, with the real Ollama on the SYCL CPU device.
+//! `bundle bench`, with the real current Ollama on the SYCL CPU device.
 
 use std::process::Command;
 
 use serde_json::json;
 
 use super::machine::Machine;
-use crate::harness::ollama::{self, cpu_device, weights};
+use crate::harness::ollama::weights;
 use crate::harness::server::{Answer, Server};
-use crate::harness::{Runs, sha256};
+use crate::harness::{Runs, current, device, sha256};
 
 fn with_runner() -> Machine {
     let machine = Machine::with(&[]);
-    machine.unpack(&ollama::full(), "root/usr/local");
+    current::install_with_runner(&machine.path("root/usr/local"));
     machine
 }
 
@@ -26,15 +26,23 @@ fn sycl_and_the_cpu_are_measured_on_their_own_devices_and_the_users_server_is_le
     let machine = with_runner();
     let theirs = Server::start(|_, _| Answer::Status("200 OK".into()));
     let mut command = bench(&machine);
-    command.arg("--model").arg(weights("smollm2")).arg("--json").envs(cpu_device());
+    command.arg("--model").arg(weights("smollm2")).arg("--json").envs(device::cpu());
     command.env("OLLAMA_HOST", &theirs.address).env("OLLAMA_MODELS", machine.path("models"));
     let report = command.run().succeeds().json();
     assert!(theirs.requests().is_empty() && !machine.path("models").exists());
 
-    let [sycl, cpu] = report["results"].as_array().unwrap().as_slice() else { panic!("{report}") };
+    let [sycl, vulkan, cpu] = report["results"].as_array().unwrap().as_slice() else {
+        panic!("{report}")
+    };
     assert!(sycl["devices"][0].as_str().unwrap().starts_with("SYCL0: "), "{report}");
     assert_eq!([&sycl["layers"], &sycl["graph_splits"]], [&json!("31/31"), &json!(2)]);
     assert_eq!([&sycl["agrees"], &report["sycl_on_cpu"]], [true, true]);
+    let [large] = report["large_batch"].as_array().unwrap().as_slice() else { panic!("{report}") };
+    assert_eq!([&large["batch"], &large["token_graph_splits"]], [2048, 2]);
+    assert_eq!(large["agrees"], true);
+    // No batch is faster for so short a prompt.
+    assert!(report["fastest"]["batch"].is_null() && report["fastest"]["steps"][0].is_string());
+    assert_eq!(vulkan["error"], "Ollama finds no Vulkan device");
     assert_eq!(cpu["devices"], json!(["CPU"]));
     assert!(cpu["first_tokens"].as_str().unwrap().starts_with(" old train"), "{report}");
     for figure in ["prompt_per_second", "generated_per_second", "warm_first_token_seconds"] {
@@ -82,16 +90,16 @@ fn a_pulled_model_is_kept_and_a_backend_with_no_device_gets_no_figure() {
     let name = format!("http://127.0.0.1:{port}/library/model:small");
     bench(&machine).args(["--pull", &name, "--offline"]).run().exits(1).says("--model");
 
-    // Only a folder: no Vulkan driver is here.
-    machine.shell("mkdir root/usr/local/lib/ollama/vulkan");
     (bench(&machine).args(["--pull", &name]).run().exits(1).says("Pulling"))
-        .says("SYCL    not measured: Ollama finds no SYCL device")
-        .says("Vulkan  not measured: Ollama finds no Vulkan device")
-        .says("CPU     ██████████████████████████████");
+        .says("SYCL               not measured: Ollama finds no SYCL device")
+        .says("Vulkan             not measured: Ollama finds no Vulkan device")
+        .says("CPU                ██████████████████████████████")
+        .says("Fastest on this machine: CPU, at ")
+        .says("To use it, put `PARAMETER num_gpu 0`");
     bench(&machine)
         .args(["--pull", &name, "--offline"])
         .run()
-        .says("CPU     █")
+        .says("CPU                █")
         .never_says("Pulling");
 }
 

@@ -2,6 +2,10 @@
 
 mod bench;
 mod compose;
+mod current_doctor;
+mod current_simulated;
+mod current_tarball;
+mod current_values;
 mod doctor_hardware;
 mod doctor_runner;
 mod gpus;

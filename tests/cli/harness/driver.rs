@@ -11,6 +11,15 @@ pub fn testing() -> Vec<PathBuf> {
     packages("driver", "testing", "['libze-intel-gpu1', 'intel-opencl-icd']")
 }
 
+/// The files of [`testing`].
+pub fn testing_unpacked() -> PathBuf {
+    tools::once("driver-testing-unpacked", |folder| {
+        for package in testing() {
+            Command::new("dpkg-deb").arg("-x").arg(&package).arg(folder).run().succeeds();
+        }
+    })
+}
+
 /// Release 22.43, which loads, and whose compiler crashes on our kernels.
 pub fn debian_12() -> Vec<PathBuf> {
     packages("driver", "bookworm", "['intel-opencl-icd']")

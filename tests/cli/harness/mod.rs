@@ -1,6 +1,5 @@
 //! A folder and a store for each test, and the checks that tests make of a command.
 
-#[allow(dead_code, reason = "its tests follow")]
 pub mod current;
 pub mod device;
 pub mod driver;

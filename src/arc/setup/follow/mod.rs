@@ -19,6 +19,7 @@ use super::changes::own_command;
 use crate::arc::host::{Manager, System};
 use crate::arc::invocation::Invocation;
 use crate::arc::units::{Program, commands};
+use crate::arc::warm::KernelCache;
 use crate::arc::{Error, Fault, Ollama, stamp};
 use crate::install::stamp::Stamped;
 use crate::progress;
@@ -148,12 +149,16 @@ impl<'a> Follower<'a> {
 fn units(survey: &Survey, manager: Manager, flags: &CacheFlags) -> Result<[Stamped; 3], Fault> {
     let Survey { system, ollama, .. } = survey;
     let (setup, folder) = (program(ollama).line(system, "setup")?, manager.own_folder(system));
-    let [program, libraries, private] =
-        [ollama.program(), ollama.libraries(), folder.join(PRIVATE)]
-            .map(|path| system.inside(&path).display().to_string().replace('%', "%%"));
+    let named = |path: &Path| system.inside(path).display().to_string().replace('%', "%%");
+    let private = named(&folder.join(PRIVATE));
+    // A new driver needs its kernel cache warmed.
+    let paths = [ollama.program(), ollama.libraries()].into_iter();
+    let paths = paths.chain(KernelCache::of(system, ollama).driver_files());
+    let paths =
+        paths.map(|path| format!("PathChanged={}\n", named(&path))).collect::<Vec<_>>().concat();
     let watcher = format!(
-        "[Unit]\nDescription=Notice an upgrade of Ollama\n\n\
-         [Path]\nPathChanged={program}\nPathChanged={libraries}\n\n\
+        "[Unit]\nDescription=Notice an upgrade of Ollama or of the GPU's driver\n\n\
+         [Path]\n{paths}\n\
          [Install]\nWantedBy=paths.target\n"
     );
     let timer = "[Unit]\nDescription=Notice an upgrade of Ollama that was made before this boot\n\n\

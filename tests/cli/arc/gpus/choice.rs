@@ -70,7 +70,8 @@ fn a_choice_outlasts_new_node_numbers_and_yields_to_the_owner_and_to_another_ven
     host.fit(&[a770(SECOND), a380(FIRST), UHD_770]);
     host.run("listed renumbered; bundle setup --dry-run")
         .says("renumbered: 770 A380\n")
-        .says("nothing to change");
+        .says("Commands  /")
+        .never_says(" install ");
 
     // In the unit itself, which every drop-in outranks.
     let unit = host.0.read(UNIT);
@@ -100,7 +101,7 @@ fn the_last_releases_settings_are_broken_until_one_setup_replaces_them() {
     .says("BROKEN  devices")
     .says(&format!("the runner lists the wrong GPU: {FIRST} is chosen"))
     .says("`bundle setup` replaces");
-    host.run(&format!("{SETUP}; listed after; bundle doctor"))
-        .says("after: A770\n")
-        .never_says("warning");
+    // This machine has no user but root, so the service's kernel cache cannot be warmed.
+    host.run(SETUP).says("the kernel cache is not warmed").says("Ready.");
+    host.run("listed after; bundle doctor").says("after: A770\n").never_says("warning");
 }
