@@ -39,7 +39,7 @@ impl Arguments {
                 )
             })?;
         let variants = Family::open(Place::shipped(name))?.variants(&[])?;
-        let files = files_of(&variants)?;
+        let files = files_of(name, &variants)?;
         let folder = Path::new(RECIPES_FOLDER);
         let _lock = lock_folder(Path::new(".")).map_err(file_error)?;
         // Everything is checked before anything is written.
@@ -73,9 +73,11 @@ impl Arguments {
     }
 }
 
-/// Every shipped file that one of the variants reads.
-fn files_of(variants: &[Recipe]) -> Result<BTreeSet<(PathBuf, Digest)>, store::Error> {
-    let read: BTreeSet<&Place> = variants.iter().flat_map(Recipe::places).collect();
+/// Every shipped file that one of the variants reads, and all of the recipe's own folder: a release
+/// that is not listed may read more of that.
+fn files_of(name: &str, variants: &[Recipe]) -> Result<BTreeSet<(PathBuf, Digest)>, store::Error> {
+    let own = Place::Shipped(name.into());
+    let read: BTreeSet<&Place> = variants.iter().flat_map(Recipe::places).chain([&own]).collect();
     let shipped =
         Place::Shipped(PathBuf::new()).scan()?.entries.into_iter().filter_map(|(path, entry)| {
             let Entry::File { digest, .. } = entry else { return None };
