@@ -13,6 +13,9 @@ use crate::progress::roughly;
 use crate::recipe::list;
 
 #[derive(clap::Args)]
+#[command(mut_arg("remote", |flag| {
+    flag.hide(true).env(None).value_parser(|_: &str| Err::<String, _>("a plan runs no step"))
+}))]
 pub struct Arguments {
     #[command(flatten)]
     selection: Selection,

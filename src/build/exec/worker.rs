@@ -73,10 +73,11 @@ fn work(expected: Digest) -> Result<Verdict, Error> {
     }
     let (job, sandbox): (Job, Digest) = serde_json::from_slice(&order).map_err(io::Error::from)?;
     let mut inputs = Inputs { folder: Scratch::temporary()?, staged: Vec::new() };
+    let here = std::env::current_dir()?;
     let named = job.action.inputs.iter().map(|(name, tree)| (*tree, name.as_str()));
     let trees: BTreeMap<_, _> =
         named.chain([(job.action.env, "env"), (sandbox, "bubblewrap")]).collect();
-    trees.into_iter().try_for_each(|(tree, name)| inputs.add(name, tree))?;
+    trees.into_iter().try_for_each(|(tree, name)| inputs.add(&here, name, tree))?;
     let trees = inputs.folder.path();
 
     // The worker may have no C library, and every step's environment has one.
@@ -110,12 +111,13 @@ struct Inputs {
 }
 
 impl Inputs {
-    fn add(&mut self, name: &str, digest: Digest) -> Result<(), Error> {
+    fn add(&mut self, here: &Path, name: &str, digest: Digest) -> Result<(), Error> {
         let damaged = |fault| Error::WorkersCopy { input: format!("`{name}`"), fault };
-        let listing = serde_json::from_slice::<Tree>(&fs_err::read(listing_of(digest))?).ok();
+        let listing =
+            serde_json::from_slice::<Tree>(&fs_err::read(here.join(listing_of(digest)))?).ok();
         let tree = listing.filter(|tree| tree.digest() == digest);
         let tree = tree.ok_or_else(|| damaged("its listing has changed".to_owned()))?;
-        let staged = Folder { root: std::path::absolute(digest.hex())?, tree };
+        let staged = Folder { root: here.join(digest.hex()), tree };
         staged.fault(&mut |_| true).map_or(Ok(()), |fault| Err(damaged(fault)))?;
 
         let place = self.folder.path().join(digest.hex());
@@ -137,5 +139,37 @@ impl Drop for Inputs {
     /// The server has yet to remove its copies.
     fn drop(&mut self) {
         self.staged.iter().for_each(|folder| drop(folder.unlock()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn an_input_gets_a_stores_times_and_modes_and_is_copied_only_if_it_must_be() {
+        for (mode, is_copied) in [(0o644, false), (0o755, true)] {
+            let here = Scratch::temporary().unwrap();
+            let mut writer = TreeWriter::new(Scratch::new_in(here.path()).unwrap());
+            writer.add_bytes(&"a/text".parse().unwrap(), b"text", false).unwrap();
+            let (scratch, tree) = writer.finish();
+            let (digest, staged) = (tree.digest(), here.path().join(tree.digest().hex()));
+            fs_err::rename(scratch.path(), &staged).unwrap();
+            let text = fs_err::File::open(staged.join("a/text")).unwrap();
+            text.set_permissions(std::fs::Permissions::from_mode(mode)).unwrap();
+            text.set_modified(std::time::SystemTime::now()).unwrap();
+            let listing = serde_json::to_vec(&tree).unwrap();
+            fs_err::write(here.path().join(listing_of(digest)), listing).unwrap();
+
+            let mut inputs = Inputs { folder: Scratch::temporary().unwrap(), staged: Vec::new() };
+            inputs.add(here.path(), "data", digest).unwrap();
+            let place = inputs.folder.path().join(digest.hex());
+            assert_eq!(place.is_symlink(), !is_copied);
+            let seen = Folder { root: fs_err::canonicalize(place).unwrap(), tree };
+            assert!(seen.is_sealed() && seen.fault(&mut |_| true).is_none());
+            assert_eq!(text.metadata().unwrap().permissions().mode() & 0o100, mode & 0o100);
+        }
     }
 }

@@ -4,6 +4,7 @@ mod estimates;
 mod keys;
 mod perform;
 mod plan;
+mod queues;
 mod roots;
 mod schedule;
 mod step;

@@ -49,6 +49,8 @@ fn each_valid_variant_is_listed_with_the_key_that_key_prints() {
         .bundle(["plan", "hello", "--with", "greeting=hej", "--with", "size=l"])
         .exits(2)
         .says("No.");
+    workspace.bundle(["plan", "hello", "--remote", "unix:farm"]).exits(2).says("runs no step");
+    workspace.command(["plan", "hello"]).env("BUNDLE_REMOTE", "unix:farm").run().succeeds();
     workspace.bundle(["plan", "hello", "--output", "none"]).exits(2).says("one of: hello");
 }
 
