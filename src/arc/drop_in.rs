@@ -29,6 +29,13 @@ impl DropIn {
             .join(DROP_IN)
     }
 
+    /// What the running service was given at its start. `None` if it does not run.
+    pub fn settings_at_start(system: &System, manager: Manager) -> Option<String> {
+        let runtime = if manager == Manager::User { dirs::runtime_dir()? } else { "/run".into() };
+        let folder = runtime.join(FOLDER);
+        system.path(&folder).is_dir().then(|| system.read(folder.join("settings")))
+    }
+
     pub fn program(ollama: &Ollama) -> Program {
         Program::new(ollama, PRESTART)
     }

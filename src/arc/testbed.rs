@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::host::{Driver, Gpu, OPENCL_VENDORS, System};
+use super::host::{Driver, Gpu, OPENCL_VENDORS, System, WSL_DEVICE};
 use super::image::{DriverPackage, driver_root};
 use super::{Error, Fault};
 use crate::build::CheckRoot;
@@ -16,7 +16,8 @@ use crate::store::RelativePath;
 pub const DEVICES: [&str; 3] = [PROCESSOR, "gpu", SIMULATED];
 const PROCESSOR: &str = "cpu";
 pub const SIMULATED: &str = "sim";
-const RENDER_NODES: &str = "/dev/dri";
+/// WSL2 has only the second.
+const GPU_DEVICES: [&str; 2] = ["/dev/dri", WSL_DEVICE];
 /// What a GPU's user-space driver needs from the host.
 const HOST_FOLDERS: [&str; 6] = ["/usr", "/lib", "/lib64", "/etc", "/opt", "/sys"];
 
@@ -58,12 +59,15 @@ impl Testbed {
                 let facts = Facts { driver: Some(root.release), host: None };
                 Self { root: CheckRoot::Tree(root.folder), facts }
             }
-            _ if Path::new(RENDER_NODES).exists() => Self {
-                root: CheckRoot::Host { folders: &HOST_FOLDERS, devices: &[RENDER_NODES] },
+            _ if GPU_DEVICES.iter().any(|device| Path::new(device).exists()) => Self {
+                root: CheckRoot::Host { folders: &HOST_FOLDERS, devices: &GPU_DEVICES },
                 facts: describe(&System::at(Path::new("/"))?),
             },
             _ => {
-                let problem = format!("this machine has no {RENDER_NODES}, so no GPU to check on");
+                let problem = format!(
+                    "this machine has no {}, so no GPU to check on",
+                    GPU_DEVICES.join(" or ")
+                );
                 let remedy = "`bundle doctor` says why; without --device gpu, the checks run on the processor";
                 return Err(Fault::new(problem, remedy).into());
             }

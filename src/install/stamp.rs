@@ -23,6 +23,7 @@ impl Stamped {
     }
 
     pub fn write(&self) -> io::Result<()> {
+        super::disk::make_folders(self.path.parent().unwrap_or(&self.path))?;
         write(&self.path, &self.body)
     }
 }

@@ -42,8 +42,8 @@ pub use checked::{Changed, Checked};
 pub use cleanup::Cleanup;
 pub use digest::{BUFFER_SIZE, Digest, Hashing};
 pub use durable::{
-    IfPresent, create_file, folder_of, rename, replace_file, sync_folder, sync_tree,
-    write_atomically,
+    IfPresent, create_file, create_folders, folder_of, rename, replace_file, sync_folder,
+    sync_tree, write_atomically,
 };
 pub use epoch::EPOCH;
 pub use error::Error;

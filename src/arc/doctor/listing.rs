@@ -58,9 +58,10 @@ impl Listing {
     pub fn additions(&self, system: &System, runner: Runner, own: &Variables) -> Variables {
         let driver = Driver::on_host(&system.search(library_path(own))).unwrap_or_default();
         let is_filtered = FILTERS.iter().any(|name| value(own, name).is_some());
-        let does_harm = self.verdict == Verdict::Another
-            || (!is_filtered
-                && (!driver.can_compile() || self.devices.displaces_a_card().is_some()));
+        let does_harm = !is_filtered
+            && (self.verdict == Verdict::Another
+                || !driver.can_compile()
+                || self.devices.displaces_a_card().is_some());
         let mut added = if does_harm {
             [(SELECTOR.to_owned(), NO_DEVICE.to_owned())].into()
         } else if self.verdict == Verdict::Chosen && other_library(own).is_none() {

@@ -1,9 +1,10 @@
 //! Variables that crash, hide or slow a SYCL runner.
 
 use super::{Subject, Warnings};
+use crate::arc::drop_in::DropIn;
 use crate::arc::host::{
-    DEVICE, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, LIBRARY, SELECTOR, Settings, VULKAN,
-    Variables, WITHOUT, is_on,
+    DEVICE, FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, LIBRARY, SELECTOR, Settings, UNIT, VULKAN,
+    Variables, WITHOUT, is_on, value,
 };
 use crate::arc::{Error, Fault};
 
@@ -94,6 +95,7 @@ fn lacking(subject: &Subject<'_>) -> Warnings {
             "the drop-in of an earlier release names a GPU by its index, and can leave Vulkan off";
         warnings.push(Fault::new(problem, format!("{setup} replaces it")));
     }
+    warnings.extend(started_without(subject, &settings));
     let is_on_i915 =
         subject.chosen().is_ok_and(|it| Settings::new(subject.runner, &it).needs_capability);
     if is_on_i915 && !reads_free_memory(subject) {
@@ -107,6 +109,21 @@ fn lacking(subject: &Subject<'_>) -> Warnings {
         warnings.push(Fault::new(problem, remedy));
     }
     warnings
+}
+
+/// The service decides at its start, when the driver or the runner may not have been there.
+fn started_without(subject: &Subject<'_>, settings: &Settings) -> Option<Fault> {
+    let service = subject.service.as_ref().filter(|service| service.prestart.is_some())?;
+    let given = DropIn::settings_at_start(subject.system, service.manager)?;
+    let mut names = settings.variables.keys().filter(|name| value(&service.own, name).is_none());
+    let name = names.find(|name| !given.contains(&format!("{name}=")))?;
+    let (systemctl, journal) = (service.manager.systemctl(), service.manager.ask("journalctl"));
+    Some(Fault::new(
+        format!("{UNIT} was started without {name}, and may not be using SYCL"),
+        format!(
+            "`{systemctl} restart ollama`; if that does not help, `{journal} -u ollama` says why"
+        ),
+    ))
 }
 
 fn reads_free_memory(subject: &Subject<'_>) -> bool {

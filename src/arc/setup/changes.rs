@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Survey, follow, unit};
 use crate::arc::doctor::Diagnosis;
 use crate::arc::drop_in::DropIn;
-use crate::arc::host::{Manager, Runner, Service, UNIT, Variables};
+use crate::arc::host::{LEVEL_ZERO_DRIVER, Manager, Runner, Service, UNIT, Variables};
 use crate::arc::invocation::{Invocation, quote};
 use crate::arc::log::Listed;
 use crate::arc::ollama::{RECIPE, brings_ollama};
@@ -44,10 +44,13 @@ impl<'a> Changes<'a> {
             drop_in.map(|manager| DropIn::new(system, ollama, manager, devices)).transpose()?;
         let installs = is_new || drop_in.as_ref().is_some_and(|drop_in| !drop_in.is_written());
         let mut restarts = manager.filter(|manager| manager.is_running(system));
+        // A service that started before the driver came has not been given the runner.
+        let driver =
+            system.search(Vec::new())(LEVEL_ZERO_DRIVER).map(|it| it.path).unwrap_or_default();
         if let (Some(manager), Some(file), false) = (restarts, &file, installs)
             && unit::State::of(manager)
                 .ok()
-                .is_none_or(|state| state.is_current(&[&ollama.runner(), file]))
+                .is_none_or(|state| state.is_current(&[&ollama.runner(), file, &driver]))
         {
             restarts = None;
         }

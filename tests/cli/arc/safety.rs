@@ -148,7 +148,7 @@ fn root_names_a_folder_that_nothing_leaves() {
 fn root_runs_a_users_ollama_as_that_user_and_leaves_them_their_prefix() {
     let machine = machine();
     // A folder that another user can reach, and an artifact that they cannot read.
-    let script = r#"top=$(mktemp -d); trap 'rm -r $top' EXIT; chmod 755 $top; chmod 600 runner.tar.zst
+    let script = r#"top=$(mktemp -d); trap 'chown -R 0 $top; rm -r $top' EXIT; chmod 755 $top; chmod 600 runner.tar.zst
         cp -a root $top; prefix=$top/root/usr/local; install -m 666 /dev/null $top/who
         sed -i "2i id -u >>$top/who" $prefix/bin/ollama; chown -R 1234:1234 $prefix
         $BUNDLE install runner.tar.zst --systemd --root $top/root >&2

@@ -183,7 +183,7 @@ fn with_given_folder() -> Machine {
     });
     machine.write("given/device.conf", lines.collect::<Vec<_>>().join("\n"));
     let script = r#"rm -r root; cd given; cp "$0" .; cp -r "$1" cpu-device; cp -r "$2" ollama
-        chmod -R u+w .; ./bundle keygen .; ./bundle build --push --cache cache --sign bundle.key
+        chmod -R u+w .; ./bundle keygen .; ./bundle build --with ollama=0.24.0 --push --cache cache --sign bundle.key
         chmod -R a+rX ."#;
     let mut prepare = machine.program("bash");
     prepare

@@ -41,6 +41,9 @@ setup --follow | grep 'nothing to change'
 mkdir $units/bundle-follow.service.d
 printf '%s\n' '[Service]' 'ExecStartPre=/usr/bin/bwrap --unshare-all --ro-bind / / --proc /proc true' \
     >$units/bundle-follow.service.d/sandbox.conf
+# The first attempt fails, and the second comes soon.
+printf '%s\n' '[Service]' RestartSec=1 'ExecStartPre=/bin/bash -c "! mkdir /var/cache/bundle-follow/tried"' \
+    >$units/bundle-follow.service.d/fail-once.conf
 systemctl daemon-reload
 rm -r /usr/local/lib/bundle/ollama-sycl/versions
 install_ollama

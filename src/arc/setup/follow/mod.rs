@@ -23,7 +23,7 @@ use crate::arc::warm::KernelCache;
 use crate::arc::{Error, Fault, Ollama, stamp};
 use crate::install::stamp::Stamped;
 use crate::progress;
-use crate::store::{remove_all, replace_file};
+use crate::store::{create_folders, remove_all, replace_file, sync_folder};
 use crate::system::nearest;
 
 const NAME: &str = "bundle-follow";
@@ -138,8 +138,9 @@ impl<'a> Follower<'a> {
         // Not by `systemctl enable`, so that a system that is not running gets them too.
         for (wants, unit) in ENABLED.map(|(wants, unit)| (folder.join(wants), unit)) {
             if !wants.join(unit).is_symlink() {
-                fs_err::create_dir_all(&wants)?;
+                create_folders(&wants)?;
                 fs_err::os::unix::fs::symlink(Path::new("..").join(unit), wants.join(unit))?;
+                sync_folder(&wants)?;
             }
         }
         Ok(())

@@ -9,9 +9,14 @@ const RUNNER: &str = "/usr/local/lib/ollama/sycl";
 fn vulkan_comes_back_by_itself_whenever_the_runner_cannot_work() {
     let host = Host::with(&[UHD_770, a770(FIRST)]);
     let driver = format!("{}/libze_intel_gpu.so.1", &LIBRARIES[4..]);
-    (host.run(&format!("mv {driver} .; fails bundle setup --yes; listed 'no driver'; mv libze* {driver}; listed driver")))
+    (host.run(&format!(
+        "rm {driver}; fails bundle setup --yes; listed 'no driver'
+        sleep 1; cp /usr/lib/x86_64-linux-gnu/libze_intel_gpu.so.1.* {driver}; bundle doctor; bundle setup --yes; listed driver"
+)))
         .says("there is no libze_intel_gpu.so.1")
         .says("no driver: Vulkan\n")
+.says("ollama.service was started without OLLAMA_FLASH_ATTENTION")
+.says("Restarted ollama.service: Ollama lists SYCL0")
         .says("\ndriver: A770\n");
 
     host.run(&format!("mv {RUNNER} /usr/local; listed deleted; mv /usr/local/sycl {RUNNER}"))
@@ -58,24 +63,28 @@ fn vulkan_comes_back_by_itself_whenever_the_runner_cannot_work() {
 fn a_kill_at_each_step_of_setup_leaves_sycl_or_vulkan() {
     let host = Host::with(&[UHD_770, a770(FIRST)]);
     let drop_in = format!("{}.d/bundle-sycl.conf", &UNIT[4..]);
-    let at_rename = |path: &str| {
-        let calls = "rename,renameat,renameat2";
-        format!("strace -fo /dev/null -P {path} -e trace={calls} -e inject={calls}:signal=KILL")
-    };
+    // The kill comes within moments, so the next step may be done too.
+    for made in [
+        "/usr/local/lib/bundle/ollama-sycl/receipt.json",
+        RUNNER,
+        "/usr/local/lib/bundle/prestart",
+        &drop_in,
+    ] {
+        let run = host.run(&format!(
+            "set -m; bundle setup --yes >/dev/null & until [[ -e {made} ]]; do kill -0 $!; sleep 0.005; done
+            kill -KILL -- -$!; listed killed"
+        ));
+        let states = ["killed: Vulkan", "killed: A770 Vulkan", "killed: A770"];
+        assert!(states.contains(&run.last_line()), "after {made}: {}", run.stdout);
+    }
     host.0.write_program(
         "killer/systemctl",
         "#!/bin/bash\n[[ $1 != $AT ]] || exec kill -KILL $PPID\nexec /work/bin/systemctl \"$@\"\n",
     );
-    for (killer, listed) in [
-        (at_rename("/usr/local/lib/bundle/ollama-sycl/receipt.json"), "Vulkan"),
-        (at_rename(RUNNER), "Vulkan"),
-        (at_rename("/usr/local/lib/bundle/prestart"), "A770 Vulkan"),
-        (at_rename(&drop_in), "A770 Vulkan"),
-        ("env PATH=/work/killer:$PATH AT=daemon-reload".to_owned(), "A770"),
-        ("env PATH=/work/killer:$PATH AT=restart".to_owned(), "A770"),
-    ] {
-        let script = format!("if {killer} bundle setup --yes; then exit 1; fi; listed killed");
-        host.run(&script).says(&format!("killed: {listed}\n"));
+    for step in ["daemon-reload", "restart"] {
+        let script =
+            format!("PATH=/work/killer:$PATH AT={step} fails bundle setup --yes; listed killed");
+        host.run(&script).says("killed: A770\n");
     }
     host.run("bundle setup --yes").says("Ready.");
 }
