@@ -30,6 +30,8 @@ inline void begin_check() {
         printf("oneDNN is turned off, since %s cannot do without its f16 products\n", version);
         setenv("GGML_SYCL_DISABLE_DNN", "1", 1);
         setenv("GGML_SYCL_ENABLE_DNN", "0", 1);
+        // Or long prompts would try oneDNN, fall back to the tile kernel, and never reach oneMKL's.
+        setenv("GGML_SYCL_FA_ONEDNN", "0", 1);
     }
 }
 
