@@ -28,11 +28,13 @@ mod usage;
 mod variables;
 
 /// Runs the command that the process was started with, given the shipped recipes and their pins.
+/// `built_in` is the address and the public key of the cache that runners come from by default.
 #[must_use]
 pub fn run(
     recipes: &'static include_dir::Dir<'static>,
     lockfile: &'static str,
+    built_in: Option<(&'static str, &'static str)>,
 ) -> std::process::ExitCode {
     recipe::shipped::provide(recipes, lockfile);
-    cli::run()
+    cli::run(built_in)
 }

@@ -7,6 +7,7 @@ use crate::build::Target;
 use crate::fetch::Fetcher;
 use crate::lock::releases::{find_latest, read_row};
 use crate::lock::{Lockfile, Pinned};
+use crate::progress;
 use crate::recipe::{Family, Place, Recipe, Replacement, Request};
 use crate::store::Store;
 use crate::usage::Usage;
@@ -91,9 +92,13 @@ impl Query {
         Ok(Selected { recipe, lockfile, first_uses, output: self.output.clone() })
     }
 
-    /// Every variant that is left open, the default first. One is left out if it cannot build the
-    /// output, or would pin more on first use than the first does: nobody asked for that download.
-    pub fn load_variants(&self, access: &StoreAccess) -> miette::Result<Vec<Selected>> {
+    /// Every variant that is left open and has the output, the default first. One that must pin more
+    /// on first use than that does is left out, by name, unless `pins_all` and the network allow it.
+    pub fn load_variants(
+        &self,
+        access: &StoreAccess,
+        pins_all: bool,
+    ) -> miette::Result<Vec<Selected>> {
         let family = self.family(access)?;
         let mut recipes = family.variants(&self.settings)?;
         let lacks_output = |recipe: &Recipe| recipe.choose_output(self.output.as_deref()).is_err();
@@ -108,12 +113,23 @@ impl Query {
         let first_uses =
             |recipe: &Recipe| lockfile.first_uses(recipe, &recipe.used_for(self.output.as_deref()));
         let asked_for = first_uses(first);
-        recipes.retain(|recipe| first_uses(recipe).is_subset(&asked_for));
-        let load = |recipe: Recipe| {
+        let mut variants = Vec::new();
+        for recipe in &recipes {
             let settings = recipe.choices.iter().map(|(name, value)| format!("{name}={value}"));
-            self.pin(family.select(&settings.collect::<Vec<_>>(), &self.replacements)?, access)
-        };
-        recipes.into_iter().map(load).collect()
+            let settings: Vec<String> = settings.collect();
+            let load = || self.pin(family.select(&settings, &self.replacements)?, access);
+            let needs_more = !first_uses(recipe).is_subset(&asked_for);
+            match (pins_all || !needs_more).then(load) {
+                Some(loaded) if loaded.is_ok() || !(needs_more && access.offline) => {
+                    variants.push(loaded?);
+                }
+                _ => progress::warn(format_args!(
+                    "leaving out {}, whose sources are pinned on first use",
+                    settings.join(" ")
+                )),
+            }
+        }
+        Ok(variants)
     }
 }
 

@@ -40,6 +40,8 @@ declare! {
     BUNDLE_REMOTE_KEY;
     /// The PEM file of the farm's certificate authority, in place of the system's
     BUNDLE_REMOTE_CA;
+    /// How long after an upgrade `setup --follow` waits for a published runner before it builds; by default `6h`
+    BUNDLE_FOLLOW_WAIT;
     /// How long a server may send nothing, as in `30s`
     BUNDLE_HTTP_TIMEOUT;
     /// Other places for repositories and plain downloads: `PREFIX=REPLACEMENT`, parted by spaces

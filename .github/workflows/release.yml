@@ -1,4 +1,5 @@
-# Attaches a static `bundle` to the release of a tag. CONTRIBUTING.md says what to set first.
+# Attaches a static `bundle` and its install script to the release of a tag. If this repository
+# publishes runners, the program knows where. CONTRIBUTING.md says what to set first.
 name: release
 
 on:
@@ -7,6 +8,7 @@ on:
 
 permissions:
   contents: write
+  pages: read
 
 defaults:
   run:
@@ -23,15 +25,22 @@ jobs:
       - name: Install minisign
         run: sudo apt-get update && sudo apt-get install --yes minisign
 
+      - id: pages
+        if: vars.BUNDLE_TRUST != ''
+        uses: actions/configure-pages@v5
+
       - name: Build and sign
         env:
+          BUNDLE_DEFAULT_CACHE: ${{ steps.pages.outputs.base_url }}
+          BUNDLE_DEFAULT_TRUST: ${{ vars.BUNDLE_TRUST }}
           SIGN_KEY: ${{ secrets.RELEASE_SIGN_KEY }}
         run: |
           printf '%s\n' "${SIGN_KEY:?set the secret RELEASE_SIGN_KEY}" >"$RUNNER_TEMP/key"
-          env -u SIGN_KEY scripts/release "$RUNNER_TEMP/key" "$RUNNER_TEMP/release"
+          env -u SIGN_KEY scripts/release "$RUNNER_TEMP/key" "$RUNNER_TEMP/release" \
+            "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
 
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
         # The pattern matches nothing, and so fails, unless the tag is the crate's version.
-        run: gh release create "$GITHUB_REF_NAME" --verify-tag "$RUNNER_TEMP"/release/*-"$GITHUB_REF_NAME".tgz*
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag "$RUNNER_TEMP"/release/{*-"$GITHUB_REF_NAME".tgz*,install.sh}

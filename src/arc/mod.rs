@@ -1,6 +1,7 @@
 //! The Arc product: all that knows of Ollama, SYCL and Intel GPUs.
 
 pub mod bench;
+mod channel;
 pub mod compose;
 pub mod doctor;
 mod drop_in;
@@ -11,13 +12,16 @@ mod invocation;
 mod log;
 mod ollama;
 pub mod prestart;
+pub mod publish;
 mod server;
 pub mod setup;
 mod supplier;
 pub mod testbed;
 mod units;
+mod wanted;
 pub mod warm;
 
+pub use channel::Channel;
 pub use invocation::quote;
 pub use ollama::{Ollama, RECIPE};
 pub use supplier::Supplier;

@@ -14,7 +14,7 @@ use crate::store::RelativePath;
 
 /// What `--device` takes.
 pub const DEVICES: [&str; 3] = [PROCESSOR, "gpu", SIMULATED];
-const PROCESSOR: &str = "cpu";
+pub const PROCESSOR: &str = "cpu";
 pub const SIMULATED: &str = "sim";
 /// WSL2 has only the second.
 const GPU_DEVICES: [&str; 2] = ["/dev/dri", WSL_DEVICE];

@@ -1,15 +1,22 @@
 //! Opens an artifact, whether it is an archive or has been unpacked.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+use rustix::process::geteuid;
+
 use super::Error;
-use super::manifest::{MANIFEST_FILE, Manifest};
+use super::manifest::{FileRecord, MANIFEST_FILE, Manifest};
 use crate::fetch::Compression;
 use crate::store::{self, Digest, Entry, Member, RelativePath, Tree, TreeWriter, read_tar};
 
 /// How far below a folder its manifest is looked for.
 const MAX_HOME_DEPTH: usize = 8;
+/// A smaller file may be one that people edit, which would change both versions.
+const MIN_SHARED_BYTES: u64 = 256 << 10;
 
 pub struct Artifact {
     pub manifest: Manifest,
@@ -101,20 +108,28 @@ impl Artifact {
             Form::Archive(path) => {
                 scan_archive(path).map_err(|error| damaged(&self.label, &error))?
             }
-            Form::Unpacked(unpacked) => self.scan_unpacked(unpacked)?,
+            Form::Unpacked(unpacked) => self.scan_unpacked(unpacked, &BTreeSet::new())?,
         };
         tree.entries.remove(&self.manifest.path());
         Ok(tree)
     }
 
-    fn scan_unpacked(&self, unpacked: &Unpacked) -> Result<Tree, Error> {
+    fn scan_unpacked(
+        &self,
+        unpacked: &Unpacked,
+        skipped: &BTreeSet<PathBuf>,
+    ) -> Result<Tree, Error> {
         let (root, home) = (&unpacked.root, &self.manifest.identity.home);
         let mut tree = Tree::default();
-        for (path, entry) in Tree::scan(&unpacked.home)?.entries {
+        for (path, entry) in
+            Tree::scan_where(&unpacked.home, |file| !skipped.contains(file))?.entries
+        {
             tree.insert(home.join(&path), entry);
         }
         for path in self.manifest.files.keys().filter(|path| path.strip_prefix(home).is_none()) {
-            if fs_err::symlink_metadata(root.join(path)).is_ok() {
+            if !skipped.contains(&root.join(path))
+                && fs_err::symlink_metadata(root.join(path)).is_ok()
+            {
                 tree.insert(path.clone(), Entry::read(&root.join(path))?);
             }
         }
@@ -131,11 +146,39 @@ impl Artifact {
                 })
             }
             Form::Unpacked(unpacked) => {
-                let tree = self.scan_unpacked(unpacked)?;
+                let tree = self.scan_unpacked(unpacked, &BTreeSet::new())?;
                 Ok(writer
                     .copy_tree(&tree, |path| fs_err::File::open(self.locate(unpacked, path)))?)
             }
         }
+    }
+
+    /// As [`Self::unpack`]. If both are unpacked, each large file that `earlier` has unchanged is
+    /// linked from there, so that an upgrade writes only what is new.
+    pub fn unpack_beside(
+        &self,
+        earlier: Option<&Self>,
+        writer: &mut TreeWriter,
+    ) -> Result<(), Error> {
+        let (Form::Unpacked(unpacked), Some(earlier)) = (&self.form, earlier) else {
+            return self.unpack(writer);
+        };
+        let shared =
+            self.manifest.files.par_iter().filter_map(|(path, FileRecord { entry, .. })| {
+                let file = earlier.on_disk(path).filter(|_| entry.size() >= MIN_SHARED_BYTES)?;
+                let found = fs_err::symlink_metadata(&file).ok()?;
+                let is_ours = found.uid() == geteuid().as_raw() && found.permissions().readonly();
+                let is_listed = earlier.manifest.files.get(path)?.entry == *entry;
+                (is_ours && is_listed && Entry::read(&file).ok()? == *entry)
+                    .then_some((path, file, entry))
+            });
+        let mut skipped = BTreeSet::new();
+        for (path, file, entry) in shared.collect::<Vec<_>>() {
+            writer.add_stored(path, &file, entry)?;
+            skipped.insert(self.locate(unpacked, path));
+        }
+        let rest = self.scan_unpacked(unpacked, &skipped)?;
+        Ok(writer.copy_tree(&rest, |path| fs_err::File::open(self.locate(unpacked, path)))?)
     }
 
     /// Passes each of the regular files in `paths` to `read`.
@@ -150,7 +193,7 @@ impl Artifact {
             })?),
             Form::Archive(_) if paths.is_empty() => Ok(()),
             Form::Archive(archive) => {
-                let wanted: std::collections::BTreeSet<_> = paths.iter().copied().collect();
+                let wanted: BTreeSet<_> = paths.iter().copied().collect();
                 let failure = search(archive, &self.label, |path, content| {
                     wanted.contains(path).then(|| read(path, content).err())?
                 })?;

@@ -10,6 +10,7 @@ use crate::store::{Digest, IfPresent};
 
 /// The layout's version, so that releases with different layouts can share a cache.
 const LAYOUT: &str = "v1";
+const ROWS: &str = "rows";
 /// A longer record is cut here, and then fails to parse.
 pub const MAX_RECORD_BYTES: u64 = 64 << 10;
 
@@ -27,29 +28,42 @@ pub enum Record<'a> {
     Input {
         download_key: Digest,
     },
+    Index,
+    /// One row of the index, by its name.
+    Row(&'a str),
 }
 
 impl Record<'_> {
-    /// The folder, the name and the extension.
-    fn parts(self) -> (&'static str, String, &'static str) {
+    /// The name, with its folder, and the extension.
+    fn parts(self) -> (String, &'static str) {
         match self {
-            Self::Entry { key } => ("entries", key.hex(), "json"),
+            Self::Entry { key } => (format!("entries/{}", key.hex()), "json"),
             Self::Signature { text, signer } => {
-                ("signatures", format!("{}-{signer}", text.hex()), "minisig")
+                (format!("signatures/{}-{signer}", text.hex()), "minisig")
             }
-            Self::Input { download_key } => ("inputs", download_key.hex(), "json"),
+            Self::Input { download_key } => (format!("inputs/{}", download_key.hex()), "json"),
+            Self::Index => ("index".to_owned(), "json"),
+            Self::Row(name) => (format!("{ROWS}/{name}"), "json"),
         }
     }
 
     pub fn path(self) -> String {
-        let (folder, name, extension) = self.parts();
-        format!("{LAYOUT}/{folder}/{name}.{extension}")
+        let (name, extension) = self.parts();
+        format!("{LAYOUT}/{name}.{extension}")
     }
 
     pub fn tag(self) -> String {
-        let (folder, name, _) = self.parts();
-        format!("{LAYOUT}-{folder}-{name}")
+        format!("{LAYOUT}-{}", self.parts().0.replace('/', "-"))
     }
+}
+
+pub fn rows_path() -> String {
+    format!("{LAYOUT}/{ROWS}")
+}
+
+/// The name of the row in a file of that folder.
+pub fn row_in(file: &str) -> Option<String> {
+    file.strip_suffix(".json").map(str::to_owned)
 }
 
 pub fn blob_path(digest: Digest) -> String {
@@ -91,12 +105,15 @@ pub trait Backend: Send + Sync {
     /// A reader sees the whole blob or none of it.
     fn upload(&self, blob: Blob, file: &Path) -> io::Result<()>;
 
-    /// `names` is the blob that the record is about.
+    /// The name of each [`Record::Row`].
+    fn list_rows(&self) -> io::Result<Vec<String>>;
+
+    /// `names` are the blobs that the record is about.
     fn write(
         &self,
         record: Record<'_>,
         text: &str,
-        names: Option<Blob>,
+        names: &[Blob],
         if_present: IfPresent,
     ) -> io::Result<()>;
 }

@@ -1,12 +1,13 @@
 //! The records of a cache. An entry is the same text whoever pushes it.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Unusable;
 use crate::fetch::Pin;
 use crate::store::Digest;
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 /// A file in a cache, named by its digest.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,8 +37,7 @@ impl CacheEntry {
 
     /// Reads the text that was found under `key`.
     pub(super) fn parse(text: &[u8], key: Digest) -> Result<Self, Unusable> {
-        check_format(text)?;
-        let entry: Self = serde_json::from_slice(text).map_err(|_| Unusable::Malformed)?;
+        let entry: Self = parse(text)?;
         if entry.key == key { Ok(entry) } else { Err(Unusable::Replayed(entry.key)) }
     }
 
@@ -62,6 +62,11 @@ pub fn describe_input(pin: &Pin) -> String {
     render(&Input { format: FORMAT, file: pin.file.as_str(), blob: pin.into() })
 }
 
+pub fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, Unusable> {
+    check_format(text)?;
+    serde_json::from_slice(text).map_err(|_| Unusable::Malformed)
+}
+
 pub fn check_format(text: &[u8]) -> Result<(), Unusable> {
     #[derive(Deserialize)]
     struct Header {
@@ -71,7 +76,7 @@ pub fn check_format(text: &[u8]) -> Result<(), Unusable> {
     if format == FORMAT { Ok(()) } else { Err(Unusable::Format(format)) }
 }
 
-fn render(record: &impl Serialize) -> String {
+pub fn render(record: &impl Serialize) -> String {
     serde_json::to_string(record).expect("a record is plain data") + "\n"
 }
 

@@ -3,8 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::index::Refusal;
 use crate::store::{self, Digest, from_io_error};
 use crate::usage::Usage;
+use crate::{artifact, fetch};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
@@ -52,6 +54,26 @@ pub enum Error {
     ))]
     Restricted(String),
 
+    #[error("the index of {cache} is refused: {refusal}")]
+    Refused {
+        cache: String,
+        refusal: Refusal,
+        #[help]
+        remedy: String,
+    },
+
+    #[error("cannot use the cache {cache}: {cause}")]
+    #[diagnostic(help("check the network and the credentials; what has arrived is kept"))]
+    Unreachable { cache: String, cause: String },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Artifact(#[from] artifact::Error),
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Fetch(#[from] fetch::Error),
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] store::Error),
@@ -97,6 +119,13 @@ pub enum Unusable {
 
     #[error("its content has the wrong length: {0} bytes were expected")]
     WrongLength(u64),
+
+    #[error(transparent)]
+    Index(#[from] Refusal),
+
+    /// The fault of a wheel's server.
+    #[error(transparent)]
+    Fetch(#[from] fetch::Error),
 
     /// This machine's fault, and not the cache's.
     #[error(transparent)]

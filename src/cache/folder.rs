@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::Blob;
-use super::backend::{Backend, Record, blob_path, read_record};
+use super::backend::{Backend, Record, blob_path, read_record, row_in, rows_path};
 use crate::store::{Digest, IfPresent, write_atomically};
 
 pub struct Folder(pub PathBuf);
@@ -28,7 +28,6 @@ impl Folder {
     ) -> io::Result<()> {
         let path = self.0.join(path);
         let folder = path.parent().unwrap_or(&self.0);
-        fs_err::create_dir_all(folder)?;
         write_atomically(&path, folder, if_present, write)
     }
 }
@@ -54,11 +53,19 @@ impl Backend for Folder {
         })
     }
 
+    fn list_rows(&self) -> io::Result<Vec<String>> {
+        let files = match fs_err::read_dir(self.0.join(rows_path())) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files?.collect::<io::Result<Vec<_>>>()?,
+        };
+        Ok(files.iter().filter_map(|file| row_in(file.file_name().to_str()?)).collect())
+    }
+
     fn write(
         &self,
         record: Record<'_>,
         text: &str,
-        _: Option<Blob>,
+        _: &[Blob],
         if_present: IfPresent,
     ) -> io::Result<()> {
         self.put(&record.path(), if_present, |draft| draft.write_all(text.as_bytes()))

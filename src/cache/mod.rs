@@ -1,32 +1,38 @@
-//! Shared caches: artifacts and step outputs under signed keys, and inputs under their pins.
+//! Shared caches: artifacts and step outputs under signed keys, inputs under their pins, and
+//! thin artifacts in a signed index.
 
 mod address;
 mod backend;
 mod entry;
 mod error;
 mod folder;
+mod index;
 mod keys;
 mod oci;
 mod pull;
 mod push;
 pub mod registry;
 mod s3;
+mod thin;
 mod web;
 
 use std::collections::BTreeSet;
-use std::io;
 use std::sync::{Mutex, OnceLock};
+use std::{fmt, io};
 
 pub use address::Address;
 use backend::Backend;
 pub use entry::{Blob, CacheEntry};
 pub use error::Error;
 use error::Unusable;
+pub use index::{Indexer, Lookup, Passed, Row, Wanted};
 pub use keys::{SecretKey, TrustedKey, generate_keys};
 pub use push::{Content, Publisher, Pushed};
 use registry::Access;
+pub use thin::{Published, Split};
 
 use crate::http::Attempts;
+use crate::recipe::list;
 use crate::store::Digest;
 use crate::threads::locked;
 
@@ -55,6 +61,12 @@ impl Caches {
         let faults = locked(&self.faults).join("; ");
         let cause = if faults.is_empty() { "no cache has an entry for it" } else { &faults };
         Error::Missed { what, cause: cause.to_owned() }
+    }
+}
+
+impl fmt::Display for Caches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        list(self.members.iter().map(|cache| &cache.address)).fmt(f)
     }
 }
 

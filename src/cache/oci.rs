@@ -1,4 +1,4 @@
-//! A cache in an OCI registry: each record is a tagged manifest, which also keeps its blob alive.
+//! A cache in an OCI registry: each record is a tagged manifest, which also keeps its blobs alive.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -40,11 +40,16 @@ impl Backend for Repository {
         self.0.put_file("a blob", blob, file)
     }
 
+    fn list_rows(&self) -> io::Result<Vec<String>> {
+        let (tags, start) = (self.0.tags()?, Record::Row("").tag());
+        Ok(tags.iter().filter_map(|tag| tag.strip_prefix(&start)).map(str::to_owned).collect())
+    }
+
     fn write(
         &self,
         record: Record<'_>,
         text: &str,
-        names: Option<Blob>,
+        names: &[Blob],
         if_present: IfPresent,
     ) -> io::Result<()> {
         let config = Blob { digest: Digest::of(CONFIG), size: CONFIG.len() as u64 };
@@ -56,11 +61,12 @@ impl Backend for Repository {
             return Ok(());
         }
         let describe = |media_type, blob: Blob| json!({ "mediaType": media_type, "digest": blob.digest, "size": blob.size });
+        let layers = if names.is_empty() { &[config] } else { names };
         let manifest = json!({
             "schemaVersion": 2,
             "mediaType": MANIFEST_TYPE,
             "config": describe(CONFIG_TYPE, config),
-            "layers": [describe(TAR_TYPE, names.unwrap_or(config))],
+            "layers": layers.iter().map(|blob| describe(TAR_TYPE, *blob)).collect::<Value>(),
             "annotations": { RECORD: text },
         });
         self.0.put_manifest(&record.tag(), &manifest.to_string())

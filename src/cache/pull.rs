@@ -54,7 +54,7 @@ impl Caches {
     }
 
     /// Asks each cache in turn. A cache's fault is a warning, and the next one is asked.
-    fn first<T>(
+    pub(super) fn first<T>(
         &self,
         what: &str,
         ask: impl Fn(&Cache) -> Result<Option<T>, Unusable>,
@@ -130,8 +130,21 @@ impl Cache {
         Err(fault)
     }
 
+    /// As [`Self::download`], and says so.
+    pub(super) fn receive(
+        &self,
+        store: &Store,
+        what: &str,
+        blob: Blob,
+        name: &RelativePath,
+    ) -> Result<TreeWriter, Unusable> {
+        let (writer, size) = (self.download(store, what, blob, name)?, ByteSize(blob.size));
+        progress::say("Fetched", format!("{what} ({}) from {}", size.display().si(), self.address));
+        Ok(writer)
+    }
+
     /// Streams a blob into a new tree, which hashes it on the way.
-    fn receive(
+    pub(super) fn download(
         &self,
         store: &Store,
         what: &str,
@@ -150,18 +163,7 @@ impl Cache {
                 _ => Ok(writer),
             }
         });
-        match &received {
-            Ok(_) => progress::say(
-                "Fetched",
-                format_args!(
-                    "{what} ({}) from {}",
-                    ByteSize(blob.size).display().si(),
-                    self.address
-                ),
-            ),
-            Err(_) => drop(locked(&self.damaged).insert(blob.digest)),
-        }
-        received
+        received.inspect_err(|_| locked(&self.damaged).extend([blob.digest]))
     }
 }
 

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::backend::Record;
 use super::entry::describe_input;
-use super::{Access, Address, Blob, Cache, CacheEntry, Caches, Error, SecretKey, Unusable};
+use super::{
+    Access, Address, Blob, Cache, CacheEntry, Caches, Error, SecretKey, TrustedKey, Unusable,
+};
 use crate::fetch::Pin;
 use crate::progress;
 use crate::store::{self, Area, Digest, IfPresent, Scratch, Store, Tree};
@@ -53,7 +55,7 @@ impl<'a> Publisher<'a> {
         let publisher = Self { caches, is_private, pushed: Mutex::default() };
         match publisher.targets().count() {
             0 => Err(Error::usage(
-                "--push has no cache to write to: HTTP caches are read-only",
+                "there is no cache to write to: HTTP caches are read-only",
                 "add a --cache that is a folder, s3://BUCKET/PREFIX or oci://REGISTRY/REPOSITORY",
             )),
             2.. if is_private => Err(Error::usage(
@@ -64,7 +66,7 @@ impl<'a> Publisher<'a> {
                 for cache in publisher.targets() {
                     cache.access.get_or_init(|| Access::Push);
                     if let Address::Folder(root) = &cache.address {
-                        let made = fs_err::create_dir_all(root);
+                        let made = store::create_folders(root);
                         made.map_err(|error| cache.cannot_push("anything", error.into()))?;
                     }
                 }
@@ -73,8 +75,12 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    fn targets(&self) -> impl Iterator<Item = &'a Cache> + use<'a> {
+    pub(super) fn targets(&self) -> impl Iterator<Item = &'a Cache> + use<'a> {
         self.caches.members.iter().filter(|cache| cache.address.is_writable())
+    }
+
+    pub(super) fn trusted(&self) -> &[TrustedKey] {
+        &self.caches.trusted
     }
 
     /// Whether something may be pushed. If not, it is noted as withheld.
@@ -102,9 +108,8 @@ impl<'a> Publisher<'a> {
             }
             let found = cache.request(|backend| backend.read(record)).map_err(failed)?;
             if !has_blob || found.is_none_or(|found| found != text.as_bytes()) {
-                let written = cache.request(|backend| {
-                    backend.write(record, &text, Some(blob), IfPresent::Replace)
-                });
+                let written = cache
+                    .request(|backend| backend.write(record, &text, &[blob], IfPresent::Replace));
                 written.map_err(failed)?;
                 self.note(&what, cache);
             }
@@ -141,15 +146,8 @@ impl<'a> Publisher<'a> {
                 self.upload(cache, blob, &file).map_err(failed)?;
             }
             let text = CacheEntry::new(key, blob, tree, restricted).render();
-            let signature =
-                signer.sign(text.as_bytes(), &format!("bundle cache entry for {key}"))?;
-            let beside = Record::Signature { text: Digest::of(&text), signer: &signer.public.id() };
             let if_present = if earlier.is_some() { IfPresent::Replace } else { IfPresent::Keep };
-            let written = cache.request(|backend| {
-                backend.write(beside, &signature, None, IfPresent::Replace)?;
-                backend.write(record, &text, Some(blob), if_present)
-            });
-            written.map_err(failed)?;
+            cache.write_signed(signer, what, record, &text, &[blob], if_present)?;
             // Another machine may have pushed the key meanwhile.
             self.earlier_entry(cache, what, key, content)?;
             self.note(what, cache);
@@ -179,19 +177,18 @@ impl<'a> Publisher<'a> {
         {
             return Ok(text);
         }
-        let is_registry = matches!(cache.address, Address::Oci(_));
         Err(Error::Conflict {
             what: what.to_owned(),
             key,
             ours: ours.result(),
             theirs: theirs.result(),
             cache: cache.address.to_string(),
-            entry: if is_registry { format!("the tag {}", record.tag()) } else { record.path() },
+            entry: cache.place_of(record),
         })
     }
 
     /// Damage in this store must not spread, so the file is checked first.
-    fn upload(&self, cache: &Cache, blob: Blob, file: &Path) -> Result<(), Unusable> {
+    pub(super) fn upload(&self, cache: &Cache, blob: Blob, file: &Path) -> Result<(), Unusable> {
         if Digest::of_file(file).map_err(store::Error::from)? != (blob.digest, blob.size) {
             return Err(store::Error::Damaged(file.to_owned()).into());
         }
@@ -223,12 +220,39 @@ impl<'a> Publisher<'a> {
 }
 
 impl Cache {
-    fn holds(&self, blob: Blob) -> Result<bool, Unusable> {
+    /// The signature goes first, so that no reader finds the text without it.
+    pub(super) fn write_signed(
+        &self,
+        signer: &SecretKey,
+        what: &str,
+        record: Record<'_>,
+        text: &str,
+        names: &[Blob],
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        let signature = signer.sign(text.as_bytes(), &format!("bundle cache {}", record.path()))?;
+        let beside = Record::Signature { text: Digest::of(text), signer: &signer.public.id() };
+        let written = self.request(|backend| {
+            backend.write(beside, &signature, &[], IfPresent::Replace)?;
+            backend.write(record, text, names, if_present)
+        });
+        written.map_err(|cause| self.cannot_push(what, cause))
+    }
+
+    /// As its storage shows it.
+    pub(super) fn place_of(&self, record: Record<'_>) -> String {
+        match self.address {
+            Address::Oci(_) => format!("the tag {}", record.tag()),
+            _ => record.path(),
+        }
+    }
+
+    pub(super) fn holds(&self, blob: Blob) -> Result<bool, Unusable> {
         let arrived_wrong = locked(&self.damaged).contains(&blob.digest);
         Ok(!arrived_wrong && self.request(|backend| backend.has(blob))?)
     }
 
-    fn is_signed(&self, text: &[u8], keys: &[super::TrustedKey]) -> Result<bool, Unusable> {
+    pub(super) fn is_signed(&self, text: &[u8], keys: &[TrustedKey]) -> Result<bool, Unusable> {
         match self.check_signature(text, keys) {
             Err(Unusable::Untrusted | Unusable::BadSignature) => Ok(false),
             checked => checked.map(|()| true),
@@ -241,7 +265,7 @@ impl Cache {
         Ok(self.is_signed(text, std::slice::from_ref(&signer.public))? && self.holds(entry.blob)?)
     }
 
-    fn cannot_push(&self, what: &str, fault: Unusable) -> Error {
+    pub(super) fn cannot_push(&self, what: &str, fault: Unusable) -> Error {
         match fault {
             Unusable::Store(error) => error.into(),
             fault => Error::Push {

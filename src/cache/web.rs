@@ -52,7 +52,11 @@ impl Backend for Web {
         Err(ErrorKind::Unsupported.into())
     }
 
-    fn write(&self, _: Record<'_>, _: &str, _: Option<Blob>, _: IfPresent) -> io::Result<()> {
+    fn list_rows(&self) -> io::Result<Vec<String>> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn write(&self, _: Record<'_>, _: &str, _: &[Blob], _: IfPresent) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
 }

@@ -1,15 +1,16 @@
 //! The arguments that name shared caches and a build farm, whom to trust, and whether to push.
 
 use super::Context;
-use crate::arc::Supplier;
+use crate::arc::{Channel, RECIPE, Supplier};
 use crate::build::Builder;
 use crate::cache::{Address, Caches, Error, Publisher, SecretKey, TrustedKey};
 use crate::install::source::Trust;
 use crate::remote::{self, Remote};
 use crate::store::Store;
+use crate::system::System;
 use crate::variables;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Addresses {
     /// Look in this shared cache first: a folder, or an http(s)://, s3:// or oci:// address
     // Kept as text, because the parser would repeat a bad value, password and all.
@@ -31,7 +32,7 @@ impl Addresses {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Trusted {
     #[command(flatten)]
     pub addresses: Addresses,
@@ -58,10 +59,14 @@ impl Trusted {
         Ok(context.builder(store).with_caches(caches).with_remote(remote))
     }
 
-    pub fn supplier(&self, context: &Context) -> Result<Supplier, Error> {
+    pub fn supplier(
+        &self,
+        context: &Context,
+        signer: Option<&SecretKey>,
+    ) -> Result<Supplier, Error> {
         let remote = self.remote.clone().filter(|text| !text.trim().is_empty());
-        let caches = self.open(context, None)?;
-        Ok(Supplier { access: context.access(), jobs: context.jobs(), caches, remote })
+        let (access, caches) = (context.access(), self.open(context, signer)?);
+        Ok(Supplier { access, jobs: context.jobs(), caches, remote, may_build: true })
     }
 
     /// For an artifact that is built already.
@@ -84,6 +89,44 @@ impl Trusted {
             .map(|key| TrustedKey::load(key))
             .chain(own);
         self.addresses.open(context, keys.collect::<Result<_, _>>()?)
+    }
+}
+
+// For the commands that look in a cache's index first. A doc comment would become their help.
+#[derive(clap::Args)]
+pub struct Supplied {
+    #[command(flatten)]
+    pub given: Trusted,
+
+    /// Fail rather than build what neither the store nor a cache has
+    #[arg(long)]
+    require_cache: bool,
+}
+
+impl Supplied {
+    pub fn as_given(&self) -> Channel {
+        Channel { caches: self.given.addresses.cache.clone(), trust: self.given.trust.clone() }
+    }
+
+    /// Only runners have a cache by default.
+    pub fn channel(
+        &self,
+        context: &Context,
+        system: &System,
+        recipe: &str,
+    ) -> miette::Result<Channel> {
+        if !recipe.trim().eq_ignore_ascii_case(RECIPE) {
+            return Ok(self.as_given());
+        }
+        let (caches, trust) =
+            context.built_in.iter().map(|(at, key)| ((*at).to_owned(), (*key).to_owned())).unzip();
+        Ok(self.as_given().or(Channel::remembered(system)?).or(Channel { caches, trust }))
+    }
+
+    pub fn supplier(&self, context: &Context, channel: Channel) -> Result<Supplier, Error> {
+        let addresses = Addresses { cache: channel.caches };
+        let filled = Trusted { addresses, trust: channel.trust, ..self.given.clone() };
+        Ok(Supplier { may_build: !self.require_cache, ..filled.supplier(context, None)? })
     }
 }
 

@@ -40,6 +40,9 @@ pub struct Context {
 
     #[command(flatten)]
     volume: Volume,
+
+    #[arg(skip)]
+    pub built_in: Option<(&'static str, &'static str)>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -73,10 +76,6 @@ impl Context {
 
     pub fn store(&self) -> miette::Result<Store> {
         self.access().open()
-    }
-
-    pub fn without_network(&self) -> Self {
-        Self { offline: true, ..self.clone() }
     }
 
     pub fn jobs(&self) -> usize {

@@ -39,6 +39,8 @@ pub fn deliver(
         }
     }
 
+    // First, so that the syncs of the copies cover it.
+    outdated.iter().try_for_each(|signature| remove_all(signature))?;
     for (stored, copy, digest) in [
         (&built.path, &archive, built.digest),
         (&built.checksum, &checksum, built.checksum_digest),
@@ -48,7 +50,6 @@ pub fn deliver(
         let mut content = BufReader::with_capacity(BUFFER_SIZE, Checked::open(stored, digest)?);
         replace_file(copy, |file| io::copy(&mut content, file).map(drop))?;
     }
-    outdated.iter().try_for_each(|signature| remove_all(signature))?;
     if let Some(signer) = signer {
         for (path, digest) in to_sign {
             let comment = format!("file:{}", path.file_name().unwrap_or_default().display());

@@ -103,7 +103,7 @@ impl Arguments {
         sandbox: &[PinnedSource<'_>],
         publisher: Publisher<'_>,
     ) -> miette::Result<Pushed> {
-        let variants = self.selection.load_variants(context)?;
+        let variants = self.selection.query().load_variants(&context.access(), false)?;
         let mut sources = sandbox.to_vec();
         for variant in &variants {
             sources.extend(self.sources_of(variant)?);

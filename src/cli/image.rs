@@ -1,22 +1,23 @@
 //! `bundle image`
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use oci_spec::distribution::Reference;
 use serde::Serialize;
 
+use crate::arc::Supplier;
 use crate::arc::image::{self, DriverPackage};
 use crate::artifact::Artifact;
-use crate::build::Builder;
 use crate::cli::Context;
-use crate::cli::caches::Trusted;
+use crate::cli::caches::{Supplied, Trusted};
 use crate::cli::report::{Outcome, Report, file_error, size};
 use crate::cli::selection::Selection;
 use crate::image::{BaseSource, Draft, Image, Port, Start};
 use crate::install::source::Archive;
 use crate::recipe::Place;
 use crate::store::{Digest, require_replaceable};
+use crate::system::System;
 use crate::usage::Usage;
 
 const DEFAULT_OUTPUT: &str = "full";
@@ -33,7 +34,7 @@ pub struct Arguments {
     selection: Selection,
 
     #[command(flatten)]
-    caches: Trusted,
+    caches: Supplied,
 
     /// The archive to write
     #[arg(short, long, value_name = "FILE", required_unless_present = "push")]
@@ -116,10 +117,12 @@ impl Arguments {
         if let Some(path) = &self.out {
             require_replaceable(path, Image::wrote)?;
         }
-        let (store, caches) = (context.store()?, self.caches.open(context, None)?);
-        let builder = self.caches.builder(context, &store, &caches)?;
+        let system = System::at(Path::new("/")).map_err(file_error)?;
+        let channel = self.caches.channel(context, &system, &self.selection.recipe)?;
+        let (store, supplier) = (context.store()?, self.caches.supplier(context, channel)?);
+        let builder = supplier.builder(&store)?;
         let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
-        let file = obtain(&mut self.selection, output, context, &builder, &self.caches)?;
+        let file = obtain(&mut self.selection, output, &supplier, &self.caches.given)?;
         let artifact = Artifact::open(&file)?;
         let name = self.name(&artifact)?;
         let start = Start { variables: self.variables, user: self.user, ports: self.ports };
@@ -170,17 +173,16 @@ impl Arguments {
 fn obtain(
     selection: &mut Selection,
     default_output: Option<&str>,
-    context: &Context,
-    builder: &Builder<'_>,
+    supplier: &Supplier,
     caches: &Trusted,
 ) -> miette::Result<PathBuf> {
     let named = PathBuf::from(&selection.recipe);
     if Place::of_recipe(&selection.recipe).is_ok() || !named.exists() {
         selection.output = selection.output.take().or(default_output.map(str::to_owned));
-        return Ok(builder.obtain(&selection.load(context)?.target()?, true)?.path);
+        return supplier.obtain(&selection.query(), None);
     }
     if selection.query().is_bare() {
-        return Archive::File(named).verified(&context.access(), &caches.for_file()?);
+        return Archive::File(named).verified(&supplier.access, &caches.for_file()?);
     }
     let message = format!(
         "{} is built already, so --with, --output and --source do nothing",

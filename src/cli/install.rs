@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::Context;
-use super::caches::Trusted;
+use super::caches::Supplied;
 use super::place::{Device, Place};
 use super::report::{Outcome, Report};
 use crate::arc::host::Manager;
@@ -18,8 +18,8 @@ use crate::selection::Query;
 #[derive(clap::Args)]
 #[command(mut_arg("trust", |trust| trust.help("Require this key's signature on a file, a URL or a cache's entry: a public key, or its file")))]
 pub struct Arguments {
-    /// An archive or the folder that it was unpacked in, a recipe, or an archive's URL, which
-    /// needs --trust or `#sha256=HASH`
+    /// An archive or the folder that it was unpacked in, a recipe, a name in a cache's index, or an
+    /// archive's URL, which needs --trust or `#sha256=HASH`
     artifact: PathBuf,
 
     #[command(flatten)]
@@ -45,7 +45,7 @@ pub struct Arguments {
     replacements: Vec<Replacement>,
 
     #[command(flatten)]
-    caches: Trusted,
+    caches: Supplied,
 }
 
 #[derive(clap::Args)]
@@ -70,15 +70,27 @@ pub struct Uninstall {
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let Self { settings, output, replacements, .. } = self;
-        let source = Source::of(self.artifact)?;
+        // What a cache has published needs no recipe here.
+        let name = self.artifact.to_str().filter(|text| text.parse::<Name>().is_ok());
+        let is_name = |text: &&str| !self.artifact.exists() && !text.contains(".tar");
+        let source =
+            match name.filter(is_name).filter(|_| !self.caches.as_given().caches.is_empty()) {
+                Some(name) => Source::Recipe(name.to_owned()),
+                None => Source::of(self.artifact)?,
+            };
         let (system, ollama) = self.place.find()?;
         let recipe =
             if let Source::Recipe(recipe) = &source { recipe.clone() } else { String::new() };
         let query = Query { recipe, settings, output, replacements };
         install::check_query(&query, matches!(source, Source::Built(_)), &ollama)?;
         let file = match source {
-            Source::Recipe(_) => self.caches.supplier(context)?.build_for(&query, &ollama)?,
-            Source::Built(built) => built.verified(&context.access(), &self.caches.for_file()?)?,
+            Source::Recipe(_) => {
+                let channel = self.caches.channel(context, &system, &query.recipe)?;
+                self.caches.supplier(context, channel)?.obtain(&query, Some(&ollama))?
+            }
+            Source::Built(built) => {
+                built.verified(&context.access(), &self.caches.given.for_file()?)?
+            }
         };
         let (artifact, choice) = (Artifact::open(&file)?, self.device.device);
         context.finish(&install::install(

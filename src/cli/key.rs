@@ -23,7 +23,7 @@ struct Key {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let selected = self.selection.load(&context.without_network())?;
+        let selected = self.selection.load(context)?;
         let target = selected.target()?;
         context.finish(&Key { key: target.key, file: target.file_name() })
     }

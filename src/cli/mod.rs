@@ -23,6 +23,7 @@ mod log;
 mod pack;
 mod place;
 mod plan;
+mod publish;
 #[cfg(test)]
 mod remedies;
 mod report;
@@ -79,6 +80,8 @@ enum Command {
     /// Show what each variant would build, and which inputs changed
     Plan(plan::Arguments),
 
+    /// Build and check an artifact, and add it to a cache's signed index
+    Publish(Box<publish::Arguments>),
     /// Make a key pair for signing cache entries and artifacts
     Keygen(keygen::Arguments),
     /// Delete from the store what no recipe's latest build needs
@@ -141,6 +144,7 @@ impl Command {
             Self::Fetch(arguments) => arguments.run(context),
             Self::Key(arguments) => arguments.run(context),
             Self::Plan(arguments) => arguments.run(context),
+            Self::Publish(arguments) => arguments.run(context),
             Self::Keygen(arguments) => arguments.run(context),
             Self::Gc(arguments) => arguments.run(context),
             Self::Store(command) => command.run(context),
@@ -168,15 +172,16 @@ impl Command {
 /// Runs the command that the process was started with.
 /// Exit 0 is success, 1 a failed job or check, and 2 bad usage.
 #[must_use]
-pub fn run() -> ExitCode {
+pub fn run(built_in: Option<(&'static str, &'static str)>) -> ExitCode {
     crate::name_service::use_only_built_in_sources();
     if std::env::args_os().nth(1).is_some_and(|word| word == worker::ARGUMENT) {
         return worker::serve();
     }
     let matches = Cli::command().try_get_matches();
     let matches = matches.unwrap_or_else(|error| report::exit_with_usage(&error));
-    let Cli { command, context } =
+    let Cli { command, mut context } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
+    context.built_in = built_in;
     crate::progress::set_verbosity(context.verbosity());
     selection::note_unused_recipe(&matches);
     selection::note_outputs(&matches);

@@ -31,7 +31,7 @@ struct Plans {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
-        let variants = self.selection.load_variants(&context.without_network())?;
+        let variants = self.selection.query().load_variants(&context.access(), true)?;
         let caches = self.caches.open(context, None)?;
         let store = context.store()?;
         let builder = context.builder(&store).with_caches(&caches);

@@ -63,8 +63,4 @@ impl Selection {
     pub fn load(&self, context: &Context) -> miette::Result<Selected> {
         self.query().load(&context.access())
     }
-
-    pub fn load_variants(&self, context: &Context) -> miette::Result<Vec<Selected>> {
-        self.query().load_variants(&context.access())
-    }
 }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
 use super::Context;
-use super::caches::Trusted;
+use super::caches::Supplied;
 use super::place::{Device, Place};
 use super::report::{Exit, Outcome, Report, file_error, size};
 use super::selection::Selection;
@@ -12,9 +13,9 @@ use crate::arc::host::{Gpu, UNIT};
 use crate::arc::prestart;
 use crate::arc::setup::{Finished, From, Plan, PlannedRunner, Setup, Stage};
 use crate::build::Origin;
+use crate::progress::{self, roughly};
 use crate::system::Fault;
 use crate::variables::BUNDLE_FOLLOW_CACHES;
-use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +41,7 @@ pub struct Arguments {
     selection: Selection,
 
     #[command(flatten)]
-    caches: Trusted,
+    caches: Supplied,
 
     #[arg(long, hide = true)]
     stage: Option<Stage>,
@@ -70,21 +71,24 @@ impl Arguments {
     pub fn run(mut self, context: &Context) -> Outcome {
         let private =
             BUNDLE_FOLLOW_CACHES.text().filter(|_| self.stage.is_some()).unwrap_or_default();
-        self.caches.addresses.cache.extend(private.split_whitespace().map(str::to_owned));
+        self.caches.given.addresses.cache.extend(private.split_whitespace().map(str::to_owned));
+        let system = self.place.root.system()?;
+        let channel = self.caches.channel(context, &system, &self.selection.recipe)?;
         let setup = Setup {
-            system: self.place.root.system()?,
+            system,
             prefix: self.place.prefix,
             choice: self.device.device,
             query: self.selection.query(),
-            supplier: self.caches.supplier(context)?,
+            supplier: self.caches.supplier(context, channel.clone())?,
             follow: self.follow,
-            caches: self.caches.addresses.cache,
-            trust: self.caches.trust,
+            waits_for_publisher: self.stage.is_some(),
+            caches: channel.caches,
+            trust: channel.trust,
         };
         if let Some(stage) = self.stage {
             return setup.run_stage(stage).map(|()| Exit::Success);
         }
-        context.finish(&setup.run(|plan| {
+        let finished = setup.run(|plan| {
             let mut out: Box<dyn Write> =
                 if context.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
             // A closed pipe is no reason to stop.
@@ -93,7 +97,13 @@ impl Arguments {
                 ask()?;
             }
             Ok(!self.dry_run)
-        })?)
+        })?;
+        if !self.dry_run
+            && let Err(error) = self.caches.as_given().remember(&setup.system)
+        {
+            progress::warn(format_args!("the next setup needs --cache and --trust again: {error}"));
+        }
+        context.finish(&finished)
     }
 }
 
@@ -151,27 +161,14 @@ impl fmt::Display for Plan {
         );
         part("GPU", &gpus)?;
 
-        let (prefix, PlannedRunner { release, brings_ollama, from, download }) =
-            (self.prefix.display(), &self.runner);
+        let prefix = self.prefix.display();
         let ollama = match &self.ollama {
             Some(found) if self.service => format!("{found} in {prefix}, run by {UNIT}"),
             Some(found) => format!("{found} in {prefix}, with no service"),
             None => format!("none yet; it will go in {prefix}"),
         };
         part("Ollama", &[ollama])?;
-        let from = match from {
-            From::Installed => "installed and intact".to_owned(),
-            From::Kept => "from the copy that the prefix has kept".to_owned(),
-            From::Unknown => "to look up, and to build unless a trusted cache has it".to_owned(),
-            From::Recipe(Origin::Store) => "from the store".to_owned(),
-            From::Recipe(Origin::Cache) => "from a trusted cache".to_owned(),
-            From::Recipe(Origin::Build) if *download == 0 => "to build".to_owned(),
-            From::Recipe(Origin::Build) => {
-                format!("to build, with {} to download", size(*download))
-            }
-        };
-        let relation = if *brings_ollama { "with" } else { "for" };
-        part("Runner", &[format!("{relation} Ollama {release}, {from}")])?;
+        part("Runner", &[self.runner.to_string()])?;
         let settings = self.settings.iter().map(|(name, value)| format!("{name}={value}"));
         let vulkan = "Vulkan gives up Intel's GPUs, but only while SYCL lists the chosen one";
         part(
@@ -184,5 +181,40 @@ impl fmt::Display for Plan {
         part("Commands", if self.commands.is_empty() { &nothing } else { &self.commands })?;
         let lack = |Fault { problem, remedy }: &Fault| format!("{problem}\n  fix: {remedy}");
         part("For you", &self.lacks.iter().map(lack).collect::<Vec<_>>())
+    }
+}
+
+impl fmt::Display for PlannedRunner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let relation = if self.brings_ollama { "with" } else { "for" };
+        write!(f, "{relation} Ollama {}, ", self.release)?;
+        match (self.from, &self.cache) {
+            (From::Installed, _) => f.write_str("installed and intact"),
+            (From::Kept, _) => f.write_str("from the copy that the prefix has kept"),
+            (From::Recipe(Origin::Store), _) => f.write_str("from the store"),
+            (From::Recipe(Origin::Cache), None) => f.write_str("from a trusted cache"),
+            (From::Recipe(Origin::Cache), Some(cache)) => write!(f, "published in {cache}"),
+            (From::Recipe(Origin::Build), _) | (From::Unknown, None) => f.write_str("to build"),
+            (From::Unknown, Some(_)) => f.write_str("to build unless a cache has it under its key"),
+        }?;
+        if self.download > 0 {
+            let about = if self.from == From::Unknown { "about " } else { "" };
+            write!(f, ", with {about}{} to download", size(self.download))?;
+            if self.from == From::Unknown && self.brings_ollama {
+                f.write_str(" beside Ollama's own archive,")?;
+            }
+        }
+        if let Some(seconds) = self.build_seconds {
+            write!(f, " and about {} of compiling", roughly(seconds))?;
+        }
+        match (self.from, &self.cache) {
+            (From::Unknown | From::Recipe(Origin::Build), Some(cache)) => {
+                write!(f, "\nsince it is not published in {cache}, or not yet")
+            }
+            (From::Unknown | From::Recipe(Origin::Build), None) => {
+                f.write_str("\nsince no cache of runners is set; --cache and --trust name one")
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -92,7 +92,7 @@ impl<'a> Draft<'a> {
     pub fn finish(&self, program: &Program) -> Result<Image, Error> {
         let (store, manifest) = (self.fetcher.store, &self.artifact.manifest);
         let mut writer = store.writer()?;
-        unpack_verified(self.artifact, &mut writer)?;
+        unpack_verified(self.artifact, None, &mut writer)?;
         let own = program.split(writer.folder());
         let added: Vec<Layer> = (self.added.par_iter().chain(&own))
             .map(|(name, files)| Layer::of(store, name, files))

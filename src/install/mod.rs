@@ -59,7 +59,9 @@ pub fn install(
         installation.settle()?;
         installation.require_same_software(manifest)?;
         let mut writer = TreeWriter::new(installation.scratch()?);
-        unpack_verified(artifact, &mut writer)?;
+        let earlier = installation.receipt.versions.last().map(|last| installation.kept(last.id));
+        let earlier = earlier.and_then(|folder| Artifact::open(&folder).ok());
+        unpack_verified(artifact, earlier.as_ref(), &mut writer)?;
         let unpacked = writer.folder();
         let placement = admit(system, installation, &artifact.copy_in(&unpacked.root), condition)?;
 
@@ -84,7 +86,7 @@ fn share(
 ) -> Result<(Artifact, TreeWriter, tempfile::TempDir), Error> {
     let folder = tempfile::tempdir()?;
     let mut writer = TreeWriter::new(Scratch::new_in(folder.path())?);
-    unpack_verified(artifact, &mut writer)?;
+    unpack_verified(artifact, None, &mut writer)?;
     let root = writer.folder().root.clone();
     for place in root.ancestors().take_while(|place| place.starts_with(folder.path())) {
         std::os::unix::fs::chown(place, None, Some(owner.gid))?;

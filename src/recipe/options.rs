@@ -106,7 +106,7 @@ impl Options {
         }
     }
 
-    pub(super) fn defaults(&self) -> Choices {
+    pub fn defaults(&self) -> Choices {
         self.0.iter().map(|(name, option)| (name.value.clone(), option.values[0].clone())).collect()
     }
 

@@ -68,8 +68,12 @@ impl From<io::Error> for Error {
 }
 
 /// Unpacks an artifact and judges the copy, so that what was verified is what gets used.
-pub fn unpack_verified(artifact: &Artifact, writer: &mut TreeWriter) -> Result<(), Error> {
-    artifact.unpack(writer)?;
+pub fn unpack_verified(
+    artifact: &Artifact,
+    earlier: Option<&Artifact>,
+    writer: &mut TreeWriter,
+) -> Result<(), Error> {
+    artifact.unpack_beside(earlier, writer)?;
     let mut found = writer.folder().tree.clone();
     found.entries.remove(&artifact.manifest.path());
     let verdict = Verdict::between(&artifact.manifest.tree(), &found);

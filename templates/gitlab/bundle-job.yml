@@ -4,7 +4,7 @@
   image: buildpack-deps:bookworm
   needs:
     - pipeline: $PARENT_PIPELINE_ID
-      job: plan
+      job: tool
   script:
     - |
       if [[ ! -f bundle-out/$BUNDLE_FILE ]]; then

@@ -18,7 +18,7 @@ const REPOSITORY: &str = "git = 'https://forge.invalid/it.git'\nrev = 'main'";
 const FOLDER: &str = "path = 'repository'";
 const BUILD: &str = "$B lock && $B build . --out out";
 /// A source, and a command in which `$A` is the address.
-const BY_ADDRESS: [(&str, &str); 17] = [
+const BY_ADDRESS: [(&str, &str); 18] = [
     (FILE, "BUNDLE_URL_MIRRORS=https://forge.invalid=$A; BUILD"),
     (REPOSITORY, "BUNDLE_URL_MIRRORS=https://forge.invalid=$A; BUILD"),
     ("url = 'https://forge.invalid/absent'", "BUNDLE_URL_MIRRORS=https://forge.invalid=$A; BUILD"),
@@ -34,6 +34,7 @@ const BY_ADDRESS: [(&str, &str); 17] = [
     ("debs = ['a']\nsuite = 'a'", "BUNDLE_DEBIAN_MIRROR=$A; BUILD"),
     (FOLDER, "BUNDLE_CACHE=$A BUNDLE_TRUST=../bundle.pub; BUILD --json"),
     (FOLDER, "$B build . --cache $A --trust ../bundle.pub --require-cache"),
+    (FOLDER, "$B install tool --prefix prefix --cache $A --trust ../bundle.pub"),
     (FOLDER, "$B build . --remote $A"),
     (FOLDER, "$B install \"$A/absent#sha256=$HASH\" --prefix prefix"),
     (FOLDER, "$B image --driver $A/a.deb --json"),

@@ -31,6 +31,8 @@ pub struct Setup {
     pub query: Query,
     pub supplier: Supplier,
     pub follow: bool,
+    /// For the units of `follow`, which would rather download late than build at once.
+    pub waits_for_publisher: bool,
     /// The caches and keys as they were given, for the units of `follow`.
     pub caches: Vec<String>,
     pub trust: Vec<String>,

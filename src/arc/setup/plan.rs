@@ -9,14 +9,18 @@ use super::{Changes, Follower, Setup, Survey};
 use crate::arc::host::{Gpu, Runner, Variables};
 use crate::arc::ollama::WHOLE;
 use crate::arc::warm::KernelCache;
-use crate::arc::{Error, Fault, doctor};
-use crate::build::{self, Origin, bubblewrap};
+use crate::arc::{Error, Fault, doctor, supplier};
+use crate::artifact::Manifest;
+use crate::build::{self, Builder, Origin, bubblewrap};
 use crate::fetch::Fetcher;
-use crate::selection::{Selected, StoreAccess};
+use crate::selection::{Query, Selected, StoreAccess};
 use crate::store::Store;
 
 /// Stands in the plan for a path that is known only after a build.
 const SOME_RUNNER: &str = "RUNNER";
+/// From the benchmark: a runner's build on one core, and that divided by its critical path.
+const BUILD_SECONDS: f64 = 780.0;
+const MOST_CORES_USED: u8 = 8;
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -47,8 +51,24 @@ pub struct PlannedRunner {
     pub release: String,
     pub brings_ollama: bool,
     pub from: From,
-    /// The most bytes that a build would fetch.
+    /// The cache that has published it, or else those that have not.
+    pub cache: Option<String>,
+    /// The most bytes that would be fetched. For a release that is not listed, a guess.
     pub download: u64,
+    /// A guess, if there are steps to run.
+    pub build_seconds: Option<f64>,
+}
+
+impl PlannedRunner {
+    fn new(release: &str, output: Option<&str>, from: From) -> Self {
+        let (release, brings_ollama) = (release.to_owned(), output == Some(WHOLE));
+        Self { release, brings_ollama, from, cache: None, download: 0, build_seconds: None }
+    }
+
+    fn of(manifest: &Manifest, from: From) -> Self {
+        let identity = &manifest.identity;
+        Self::new(identity.version.as_deref().unwrap_or_default(), identity.output.as_deref(), from)
+    }
 }
 
 impl Setup {
@@ -62,22 +82,20 @@ impl Setup {
         let mut lacks = Vec::new();
         let (runner, planned) = match supply {
             Supply::AtHand(from, _, manifest) => {
-                let release = manifest.identity.version.clone().unwrap_or_default();
-                let brings_ollama = manifest.identity.output.as_deref() == Some(WHOLE);
-                (
-                    Runner::of(manifest),
-                    PlannedRunner { release, brings_ollama, from: *from, download: 0 },
-                )
+                (Runner::of(manifest), PlannedRunner::of(manifest, *from))
+            }
+            Supply::Published(published) => {
+                let kept = supplier::kept(published, Some(&survey.ollama.prefix));
+                let planned = PlannedRunner {
+                    cache: Some(published.source()),
+                    download: published.download(&access.open()?, kept.as_ref()),
+                    ..PlannedRunner::of(&published.manifest, From::Recipe(Origin::Cache))
+                };
+                (Runner::of(&published.manifest), planned)
             }
             Supply::Recipe(selected) => self.plan_build(access, selected, &mut lacks)?,
             Supply::Unpinned(query, release) => {
-                lacks.extend(lacking_sandbox(&access.open()?));
-                let (release, brings_ollama) =
-                    (release.clone(), query.output.as_deref() == Some(WHOLE));
-                (
-                    Runner::ANY,
-                    PlannedRunner { release, brings_ollama, from: From::Unknown, download: 0 },
-                )
+                (Runner::ANY, self.plan_unpinned(access, query, release, &mut lacks)?)
             }
         };
         let Survey { system, ollama, in_effect, .. } = survey;
@@ -119,19 +137,50 @@ impl Setup {
         lacks: &mut Vec<Fault>,
     ) -> miette::Result<(Runner, PlannedRunner)> {
         let target = selected.target()?;
-        let release = selected.recipe.definition.version.to_string();
-        let brings_ollama = target.output.as_str() == WHOLE;
         let store = access.open()?;
         let builder = self.supplier.builder(&store)?;
         let plan = builder.plan(&target)?;
         if plan.from == Origin::Build && !builder.is_remote() {
             lacks.extend(lacking_sandbox(&store));
         }
-        let from = From::Recipe(plan.from);
-        Ok((
-            Runner::labelled(&target.definition().labels),
-            PlannedRunner { release, brings_ollama, from, download: plan.download },
-        ))
+        let (release, output) = (&selected.recipe.definition.version, target.output.as_str());
+        let mut planned =
+            PlannedRunner::new(release.as_str(), Some(output), From::Recipe(plan.from));
+        if plan.from == Origin::Build {
+            let earlier = plan.critical_path.as_ref().and_then(|path| path.total_seconds);
+            let seconds = plan.runs_steps().then(|| earlier.unwrap_or(BUILD_SECONDS));
+            self.add_cost(&mut planned, plan.download, seconds);
+        }
+        Ok((Runner::labelled(&target.definition().labels), planned))
+    }
+
+    /// Its toolchain is that of a listed release.
+    fn plan_unpinned(
+        &self,
+        access: &StoreAccess,
+        query: &Query,
+        release: &str,
+        lacks: &mut Vec<Fault>,
+    ) -> miette::Result<PlannedRunner> {
+        let store = access.open()?;
+        lacks.extend(lacking_sandbox(&store));
+        let listed =
+            Query { settings: Vec::new(), output: None, replacements: Vec::new(), ..query.clone() };
+        let plan = || {
+            let selected = listed.load(access).ok()?;
+            Builder::new(Fetcher::new(&store, true), 1).plan(&selected.target().ok()?).ok()
+        };
+        let mut planned = PlannedRunner::new(release, query.output.as_deref(), From::Unknown);
+        self.add_cost(&mut planned, plan().map_or(0, |it| it.download), Some(BUILD_SECONDS));
+        Ok(planned)
+    }
+
+    fn add_cost(&self, planned: &mut PlannedRunner, download: u64, on_one_core: Option<f64>) {
+        let caches = &self.supplier.caches;
+        let cores = u8::try_from(self.supplier.jobs).unwrap_or(u8::MAX).min(MOST_CORES_USED);
+        planned.cache = (!caches.is_empty()).then(|| caches.to_string());
+        planned.download = download;
+        planned.build_seconds = on_one_core.map(|seconds| seconds / f64::from(cores));
     }
 }
 

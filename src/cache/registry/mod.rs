@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use login::Login;
 use oci_spec::distribution::Reference;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LINK};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::{Host, Url};
@@ -25,6 +25,8 @@ pub const CONFIG_TYPE: &str = "application/vnd.oci.image.config.v1+json";
 pub const TAR_TYPE: &str = "application/vnd.oci.image.layer.v1.tar";
 /// What registries accept for a manifest.
 pub const MAX_JSON_BYTES: u64 = 4 << 20;
+/// Room for some 600,000 of a cache's tags on one page.
+const MAX_TAGS_BYTES: u64 = 64 << 20;
 /// Quay's first token for a new repository makes it, and may not yet allow reading it.
 const TOKENS_PER_REQUEST: usize = 2;
 
@@ -75,6 +77,22 @@ impl Registry {
         request.payload = Some(Payload { size: manifest.len() as u64, open: &open });
         let request = request.with(CONTENT_TYPE, MANIFEST_TYPE)?;
         self.retry(|| accepted(self.send(&request)?).map(drop))
+    }
+
+    /// None if the repository is not there yet. A registry may give them a page at a time.
+    pub fn tags(&self) -> io::Result<Vec<String>> {
+        let (mut tags, mut request) = (Vec::new(), self.request(Method::GET, "tags", "list")?);
+        while let Some(mut page) = self.retry(|| self.look(&request))? {
+            let listed: Value = serde_json::from_slice(&page.read_up_to(MAX_TAGS_BYTES)?)?;
+            let listed = listed["tags"].as_array().into_iter().flatten();
+            tags.extend(listed.filter_map(Value::as_str).map(str::to_owned));
+            let link = page.header(LINK).and_then(|link| link.split(['<', '>']).nth(1));
+            match link.and_then(|link| page.url.join(link).ok()) {
+                Some(next) if next != request.url => request.url = next,
+                _ => break,
+            }
+        }
+        Ok(tags)
     }
 
     pub fn has_blob(&self, digest: Digest) -> io::Result<bool> {

@@ -18,7 +18,7 @@ use object_store::{
 use transport::Transport;
 
 use super::Blob;
-use super::backend::{Backend, DeniedReads, Record, blob_path, read_record};
+use super::backend::{Backend, DeniedReads, Record, blob_path, read_record, row_in, rows_path};
 use crate::fetch::in_parallel;
 use crate::http::root_cause;
 use crate::store::{Digest, IfPresent};
@@ -196,11 +196,19 @@ impl Backend for Bucket {
         })
     }
 
+    fn list_rows(&self) -> io::Result<Vec<String>> {
+        let listed = call(self.client.list_with_delimiter(Some(&self.place(&rows_path()))));
+        let listed = listed.map_err(|error| {
+            io::Error::new(error.kind(), format!("listing, which needs s3:ListBucket: {error}"))
+        })?;
+        Ok(listed.objects.iter().filter_map(|it| row_in(it.location.filename()?)).collect())
+    }
+
     fn write(
         &self,
         record: Record<'_>,
         text: &str,
-        _: Option<Blob>,
+        _: &[Blob],
         if_present: IfPresent,
     ) -> io::Result<()> {
         let place = self.place(&record.path());

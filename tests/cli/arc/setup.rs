@@ -111,7 +111,7 @@ fn after_an_upgrade_setup_brings_the_new_releases_runner_and_its_settings() {
         .says("without OLLAMA_FLASH_ATTENTION=1");
 
     claim("0.40.19");
-    setup(&machine, &["--dry-run"]).run().succeeds().says("for Ollama 0.40.19, to look up");
+    setup(&machine, &["--dry-run"]).run().succeeds().says("for Ollama 0.40.19, to build");
     claim("0.20.1");
     setup(&machine, &["--yes"]).run().exits(2).says("0.24.0");
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Team;
 use super::expression::Context;
@@ -47,7 +47,7 @@ fn project() -> (Team, String, String) {
 }
 
 /// The runner's `sysctl` is Ubuntu 24.04's, and its `sudo` only says what it was asked.
-fn runner_path(team: &Team) -> String {
+pub fn runner_path(team: &Team) -> String {
     team.write_program("runner/sysctl", "#!/bin/sh\necho 1\n");
     team.write_program("runner/sudo", "#!/bin/sh\necho sudo \"$@\"\n");
     format!(
@@ -68,8 +68,13 @@ fn actionlint_and_shellcheck_pass_the_templates() {
         .arg(".github")
         .run()
         .succeeds();
-    let release = fs_err::read(checkout(".github/workflows/release.yml")).unwrap();
-    workspace.write(".github/workflows/release.yml", release);
+    workspace
+        .program("cp")
+        .arg("-r")
+        .arg(checkout(".github/workflows"))
+        .arg(".github")
+        .run()
+        .succeeds();
     workspace.shell("git init -q");
     let lint = || {
         workspace
@@ -85,9 +90,15 @@ fn actionlint_and_shellcheck_pass_the_templates() {
     // actionlint reads no script of an action's.
     let action = template("github/actions/bundle/action.yml");
     let steps = action["runs"]["steps"].as_array().unwrap().iter();
-    let gitlab =
-        [&template("gitlab/gitlab-ci.yml")["plan"], &template("gitlab/bundle-job.yml")[".bundle"]]
-            .map(gitlab_script);
+    let gitlab = [
+        ("gitlab-ci", "tool"),
+        ("gitlab-ci", "plan"),
+        ("bundle-job", ".bundle"),
+        ("publish", "publish"),
+    ]
+    .map(|(file, job)| gitlab_script(&template(&format!("gitlab/{file}.yml"))[job]));
+    let scripts = ["release", "published", "install.sh.in"].map(|it| checkout("scripts").join(it));
+    workspace.program(linters.join("shellcheck")).args(scripts).run().succeeds();
     for script in
         steps.filter_map(|step| step["run"].as_str()).chain(gitlab.iter().map(String::as_str))
     {
@@ -183,8 +194,19 @@ fn the_gitlab_jobs_build_or_without_user_namespaces_take_from_the_cache() {
         ("BUNDLE_TRUST", team.read("keys/bundle.pub")),
         ("BUNDLE_SIGN_KEY", "keys/bundle.key".to_owned()),
     ]);
-    let plan = gitlab_script(&template("gitlab/gitlab-ci.yml")["plan"]);
-    team.program_on("planner", "bash").args(["-eo", "pipefail", "-c", &plan]).run().succeeds();
+    let parent = template("gitlab/gitlab-ci.yml");
+    for job in ["tool", "plan"] {
+        let script = gitlab_script(&parent[job]);
+        team.program_on("planner", "bash")
+            .args(["-eo", "pipefail", "-c", &script])
+            .run()
+            .succeeds();
+    }
+    // GitLab refuses a child pipeline from an archive of over 5 MB, which the program would make it.
+    let kept_by = |job: &Value| &parent[job.as_str().unwrap()]["artifacts"]["paths"];
+    assert_eq!(*kept_by(&parent["build"]["trigger"]["include"][0]["job"]), json!(["variants.yml"]));
+    let needed = &template("gitlab/bundle-job.yml")[".bundle"]["needs"][0]["job"];
+    assert_eq!(*kept_by(needed), json!([".bundle-tool/bin/bundle"]));
     let child: Value = yaml_serde::from_str(&team.read("variants.yml")).unwrap();
     let job = &child["made-1-two-linux-64.tar.zst"];
     let key = team

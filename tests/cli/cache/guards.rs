@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::expression::{Context, context, expand};
-use super::runner::{gitlab_script, template};
+use super::expression::{Context, context, expand, holds};
+use super::runner::{gitlab_script, template, workflow};
 use crate::harness::{Runs, Workspace};
 
 const KEY: &str = "the-signing-key";
@@ -19,12 +19,14 @@ fn on_github(reference: &str, cache: &str) -> Context {
         ("github.token", TOKEN),
         ("secrets.BUNDLE_SIGN_KEY", KEY),
         ("vars.BUNDLE_CACHE", cache),
+        ("vars.BUNDLE_TRUST", "the-public-key"),
     ])
 }
 
 /// Whether any text of the workflow, wherever it stands, would hold the secret.
 fn receives(workflow: &Value, context: &Context, secret: &str) -> bool {
     match workflow {
+        Value::Object(_) if !holds(&workflow["if"], context) => false,
         Value::Object(table) => table.values().any(|inner| receives(inner, context, secret)),
         Value::Array(items) => items.iter().any(|inner| receives(inner, context, secret)),
         Value::String(text) if text.contains("secrets") || text.contains("github.token") => {
@@ -36,11 +38,23 @@ fn receives(workflow: &Value, context: &Context, secret: &str) -> bool {
 
 #[test]
 fn github_signs_only_on_the_default_branch() {
-    let workflow = template("github/workflows/bundle.yml");
-    assert!(receives(&workflow, &on_github("refs/heads/main", ""), KEY));
-    for reference in OTHER_REFS {
-        assert!(!receives(&workflow, &on_github(reference, ""), KEY), "{reference}");
+    for workflow in [template("github/workflows/bundle.yml"), workflow("publish")] {
+        assert!(receives(&workflow, &on_github("refs/heads/main", ""), KEY));
+        for reference in OTHER_REFS {
+            assert!(!receives(&workflow, &on_github(reference, ""), KEY), "{reference}");
+        }
     }
+}
+
+#[test]
+fn gitlab_publishes_only_from_the_default_branch() {
+    let rule = &template("gitlab/publish.yml")["publish"]["rules"][0]["if"];
+    let runs = |source, branch| {
+        let own = [("CI_PIPELINE_SOURCE", source), ("CI_COMMIT_BRANCH", branch)];
+        holds(rule, &context([own[0], own[1], ("CI_DEFAULT_BRANCH", "main")]))
+    };
+    assert!(runs("schedule", "main") && runs("web", "main"));
+    assert!(!runs("schedule", "topic") && !runs("web", "") && !runs("push", "main"));
 }
 
 #[test]

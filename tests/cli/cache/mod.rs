@@ -8,6 +8,7 @@ mod guards;
 mod key;
 mod plan;
 pub mod proxy;
+mod published;
 mod publishing;
 mod real;
 mod registries;
@@ -27,7 +28,7 @@ const NOWHERE: &str = "http://127.0.0.1:1";
 const DATA_BYTES: usize = 400_000;
 
 /// A recipe in the working folder, the key pair in `keys`, and any number of machines.
-struct Team {
+pub struct Team {
     workspace: Workspace,
     variables: Vec<(&'static str, String)>,
 }

@@ -11,6 +11,11 @@ pub fn template(path: &str) -> Value {
         .unwrap()
 }
 
+/// One of this repository's own.
+pub fn workflow(name: &str) -> Value {
+    template(&format!("../.github/workflows/{name}.yml"))
+}
+
 pub fn gitlab_script(job: &Value) -> String {
     let lines: Vec<&str> =
         job["script"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()).collect();
@@ -51,9 +56,20 @@ impl Job<'_> {
                     }
                     vec![("cache-hit".to_owned(), hit.to_string())]
                 }
+                Some(action) if action.starts_with("actions/configure-pages@") => {
+                    vec![("base_url".to_owned(), context["pages.base_url"].clone())]
+                }
+                Some(action) if action.starts_with("actions/upload-pages-artifact@") => {
+                    let mut copy = self.team.program("sh");
+                    copy.args(["-c", r#"rm -rf "$1" && cp -r "$0" "$1" && rm -rf "$1/.git""#]);
+                    copy.arg(expand(&step["with"]["path"], context)).arg(&context["pages.folder"]);
+                    copy.run().succeeds();
+                    Vec::new()
+                }
                 // The jobs share one folder, so checkouts and artifacts are in place already.
                 Some(_) => Vec::new(),
             };
+            context.insert(outputs.replace(".outputs", ".outcome"), "success".to_owned());
             context.extend(
                 found.into_iter().map(|(name, value)| (format!("{outputs}.{name}"), value)),
             );
@@ -83,7 +99,8 @@ impl Job<'_> {
         bash.args(["--noprofile", "--norc", "-eo", "pipefail", "-c", script]);
         bash.env("GITHUB_OUTPUT", self.team.write("github-output", ""));
         bash.env("GITHUB_PATH", self.team.write("github-path", ""));
-        bash.env("RUNNER_TEMP", &context["runner.temp"]).env("RECIPE", &context["env.RECIPE"]);
+        bash.env("RUNNER_TEMP", &context["runner.temp"])
+            .envs(context.get("env.RECIPE").map(|recipe| ("RECIPE", recipe)));
         let run = bash.env("PATH", &self.path).envs(pairs(&step["env"], context)).run().succeeds();
         self.log += &(run.stdout + &run.stderr);
         for folder in self.team.read("github-path").lines() {

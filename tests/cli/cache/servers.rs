@@ -58,7 +58,7 @@ impl Server {
         self.proxy.as_ref().map_or("", |proxy| &proxy.host)
     }
 
-    fn folder(&self, cache: &str) -> PathBuf {
+    pub fn folder(&self, cache: &str) -> PathBuf {
         self.workspace.path("data").join(cache)
     }
 
