@@ -10,8 +10,9 @@ pub fn draw(page: &[&str]) -> String {
     let mut shapes = Vec::new();
     let mut top = 12;
     for line in page {
-        let cells: Vec<&str> = line.trim_start_matches("| ").split(" | ").collect();
-        let [work, ours, peer, theirs, speedup, _goal] = cells[..] else { continue };
+        let cells: Vec<&str> =
+            line.trim_start_matches("| ").trim_end_matches(" |").split(" | ").collect();
+        let [work, ours, peer, theirs, speedup] = cells[..] else { continue };
         let Ok(speedup) = speedup.parse::<f64>() else { continue };
         let plain = |markdown: &str| markdown.replace(['`', '\\'], "");
         shapes.push(format!(r#"<text x="10" y="{}">{}</text>"#, top + 20, plain(work)));

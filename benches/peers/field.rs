@@ -10,11 +10,11 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 
 use crate::races::{COLD_NEWEST, Race, Side};
+use crate::server::Server;
 
 const BUNDLE: &str = env!("CARGO_BIN_EXE_bundle");
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
-const PRELUDE: &str =
-    r#"shopt -s nullglob; source "$SCRIPTS/setup.sh"; source "$SCRIPTS/plain.sh""#;
+const PRELUDE: &str = r#"shopt -s nullglob; for file in "$SCRIPTS"/*.sh; do source "$file"; done"#;
 
 #[derive(Deserialize)]
 struct Lockfile {
@@ -38,9 +38,17 @@ struct Pin {
 
 pub struct Field {
     work: tempfile::TempDir,
+    server: Server,
     variables: BTreeMap<&'static str, PathBuf>,
     /// The sides that take too long to run twice.
     measured: BTreeMap<Side, Duration>,
+}
+
+pub struct Measured {
+    /// Our median, and theirs.
+    pub times: [Duration; 2],
+    /// By our side, in a round.
+    pub downloaded: ByteSize,
 }
 
 impl Field {
@@ -51,7 +59,9 @@ impl Field {
         // Beside the store, so that downloads can be linked.
         let work = tempfile::tempdir_in(store.with_file_name(""))?;
         let peers = Path::new(CHECKOUT).join("benches/peers");
+        let server = Server::start(work.path().join("served"))?;
         let variables = [
+            ("CHECKOUT", CHECKOUT.into()),
             ("BUNDLE", BUNDLE.into()),
             ("BUNDLE_STORE", store.clone()),
             ("WORK", work.path().to_owned()),
@@ -60,53 +70,43 @@ impl Field {
             ("SCRIPTS", peers.join("scripts")),
             ("TOOLS", peers.join("tools")),
             ("DNNL_PACKAGE", Path::new(CHECKOUT).join("recipes/base/sycl/cmake/onednn")),
-            ("SERVER", serve(work.path().join("served"))?.into()),
+            ("SERVER", server.address.clone().into()),
         ];
-        let mut field = Self { variables: variables.into(), work, measured: BTreeMap::new() };
+        let field = Self { variables: variables.into(), work, server, measured: BTreeMap::new() };
         let folder = field.work.path().to_owned();
-        let fetch = "for recipe in bubblewrap hello ollama-sycl llama-cpp-sycl; do $BUNDLE fetch $recipe; done";
-        field.shell(&folder, &format!("require_peers; mkdir -p \"$RESULTS\"; {fetch}"))?;
-        for (name, script) in [
-            ("RUNNER", "$BUNDLE build"),
-            (
-                "BUILDBOX",
-                r#"echo "$(tree_of "$FARM_TOOLS" buildbox)/buildstream/subprojects/buildbox""#,
-            ),
-            ("MICROMAMBA", r#"echo "$(tree_of "$TOOLS" micromamba)/bin/micromamba""#),
-            ("RATTLER_BUILD", r#"echo "$(tree_of "$TOOLS" rattler-build)/bin/rattler-build""#),
-        ] {
-            field.variables.insert(name, field.shell(&folder, script)?.trim().into());
-        }
+        field.shell(&folder, r#"require_peers; mkdir -p "$RESULTS"; fetch_inputs"#)?;
         link_downloads(&store, &folder)?;
         Ok(field)
     }
 
-    /// Our median time and theirs. The sides take turns, so that a change in the machine's speed
-    /// falls on both.
-    pub fn run(&mut self, race: &Race) -> Result<[Duration; 2]> {
+    /// The sides take turns, so that a change in the machine's speed falls on both.
+    pub fn run(&mut self, race: &Race, with_peer: bool) -> Result<Measured> {
         let folder = self.empty_folder()?;
         self.shell(&folder, race.prepare)?;
-        let mut times = [Vec::new(), Vec::new()];
+        let (mut times, mut downloaded) = ([Vec::new(), Vec::new()], 0);
+        let theirs = if with_peer { race.theirs } else { &[] };
         for _ in 0..race.rounds {
-            for (sides, times) in
-                [race.theirs, &[race.ours]].into_iter().zip(times.iter_mut().rev())
-            {
+            for (sides, times) in [theirs, &[race.ours]].into_iter().zip(times.iter_mut().rev()) {
                 let mut total = Duration::ZERO;
                 for &side in sides {
-                    let earlier = self.measured.get(&side).copied().filter(|_| race.rounds == 1);
+                    let runs_once = race.rounds == 1 || side == COLD_NEWEST;
+                    let earlier = self.measured.get(&side).copied().filter(|_| runs_once);
                     let time = earlier.map_or_else(|| self.time(&folder, side), Ok)?;
                     self.measured.insert(side, time);
                     total += time;
                 }
                 times.push(total);
             }
+            downloaded = self.server.take_count();
         }
-        Ok(times.map(|mut times| *times.select_nth_unstable(race.rounds / 2).1))
+        self.shell(&folder, race.check)?;
+        let times = times.map(|mut times| *times.select_nth_unstable(race.rounds / 2).1);
+        Ok(Measured { times, downloaded: ByteSize(downloaded) })
     }
 
     /// The runner's sizes, and the peak memory if a race has noted it.
     pub fn sizes(&self) -> Result<Vec<(&'static str, ByteSize)>> {
-        let measure = r#"tar -xf "$RUNNER"; du -sb lib | cut -f1; stat -c %s "$RUNNER"
+        let measure = r#"tar -xf "$(old_runner)"; du -sb lib | cut -f1; stat -c %s "$(old_runner)"
             for place in local remote; do peak_memory $place; done"#;
         let names = [
             "runner, unpacked",
@@ -140,6 +140,7 @@ impl Field {
     /// The shell keeps the time, so that its own start does not count.
     fn time(&self, folder: &Path, [before, timed]: Side) -> Result<Duration> {
         self.shell(folder, &format!("{before}\nsync"))?;
+        self.server.take_count();
         let now = "${EPOCHREALTIME/[.,]/}";
         let script = format!("started={now}\n{{ {timed}; }} >&2\necho $(({now} - started))");
         Ok(Duration::from_micros(
@@ -162,7 +163,7 @@ impl Field {
 
 impl Drop for Field {
     fn drop(&mut self) {
-        let _ = self.shell(self.work.path(), "remove race newest whole");
+        let _ = self.shell(self.work.path(), "remove race newest whole publisher");
     }
 }
 
@@ -194,22 +195,4 @@ fn link_downloads(store: &Path, work: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Serves a folder on loopback, and returns its address.
-fn serve(folder: PathBuf) -> Result<String> {
-    let server = tiny_http::Server::http("127.0.0.1:0").map_err(Error::other)?;
-    let address = format!("http://{}", server.server_addr());
-    std::thread::spawn(move || {
-        for request in server.incoming_requests() {
-            let _ = match fs_err::File::open(folder.join(&request.url()[1..])) {
-                Ok(file) => request.respond(
-                    tiny_http::Response::from_file(file.into_file())
-                        .with_chunked_threshold(usize::MAX),
-                ),
-                Err(_) => request.respond(tiny_http::Response::empty(404)),
-            };
-        }
-    });
-    Ok(address)
 }

@@ -14,8 +14,7 @@ pub fn name(family: &str) -> String {
 }
 
 pub fn measure(field: &Field, family: &str) -> Result<[Duration; 2]> {
-    let script =
-        format!(r#"source "$SCRIPTS/first-run.sh"; prepare_first_run >&2; first_run {family}"#);
+    let script = format!("prepare_first_run >&2; first_run {family}");
     let output = field.shell(&field.empty_folder()?, &script)?;
     let (warmed, empty) = output.trim().split_once('\n').unwrap_or_default();
     let time = |text: &str| text.parse().map(Duration::from_micros).map_err(Error::other);

@@ -3,7 +3,7 @@
 install_toolchain() {
     [[ ! -e env ]] || return 0
     { echo @EXPLICIT; printf 'file://%s\n' "$WORK"/oneapi/*/*.{conda,tar.bz2}; } >explicit.txt
-    "$MICROMAMBA" create --quiet --yes --offline --no-rc --root-prefix mamba --prefix "$PWD/env" --file explicit.txt
+    ./micromamba create --quiet --yes --offline --no-rc --root-prefix mamba --prefix "$PWD/env" --file explicit.txt
     python3 -m venv --without-pip intel
     python3 -m pip --python intel/bin/python install --quiet --no-index --no-deps "$WORK"/wheels/*.whl
     for library in intel/lib/libmkl_*.so.*; do ln -sf "${library##*/}" "${library%.*}"; done

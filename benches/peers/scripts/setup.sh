@@ -16,9 +16,25 @@ remove() {
     rm -rf "$@"
 }
 
-# The tree of a recipe's source.
+fetch_inputs() {
+    local recipe
+    for recipe in bubblewrap hello llama-cpp-sycl 'ollama-sycl --with ollama=0.24.0' 'ollama-sycl --with ollama=0.40.18 --output runner'; do
+        "$BUNDLE" fetch $recipe
+    done
+}
+
+# RECIPE SOURCE [FLAG…]: the tree of that source.
 tree_of() {
-    "$BUNDLE" fetch "$1" | sed -n "s/^$2  *//p"
+    "$BUNDLE" fetch "$1" "${@:3}" | sed -n "s/^$2  *//p"
+}
+
+tool() {
+    echo "$(tree_of "$TOOLS" "$1")/bin/$1"
+}
+
+# The runner for Ollama 0.24.0, which is the quickest to build.
+old_runner() {
+    "$BUNDLE" build --with ollama=0.24.0
 }
 
 # A store that has every download, and nothing unpacked or built.
@@ -64,11 +80,11 @@ edit_backend() {
 # Builds through a buildbox-casd that keeps its blobs and results from one call to the next.
 remote_build() {
     # Only with buildbox-fuse does it spare each step a copy of the toolchain.
-    local path=$PATH status=0
+    local path=$PATH status=0 BUILDBOX=$PWD/buildbox
     [[ ! -w /dev/fuse ]] || path=$BUILDBOX:$PATH
     PATH=$path "$BUILDBOX/buildbox-casd" --bind "unix:$PWD/socket" --buildbox-run "$BUILDBOX/buildbox-run" "$PWD/casd" &
     local server=$!
-    note_peak_memory remote "$BUNDLE" build --offline --store store --remote "unix:$PWD/socket" || status=$?
+    note_peak_memory remote "$BUNDLE" build --with ollama=0.24.0 --offline --store store --remote "unix:$PWD/socket" || status=$?
     kill $server
     wait $server || true
     return $status
