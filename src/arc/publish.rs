@@ -101,7 +101,7 @@ impl Publishing<'_> {
         let selected = query.load(&self.supplier.access)?;
         let (target, builder) = (selected.target()?, self.supplier.builder(self.indexer.store)?);
         let (file, recipe, built) = (target.file_name(), &selected.recipe, builder.build(&target)?);
-        built.require_reproducible(self.indexer.store)?;
+        built.require_reproducible(self.indexer.store, &target)?;
         if build::is_restricted(&builder.fetcher, &target, &built)? {
             return Err(cache::Error::Restricted(file).into());
         }

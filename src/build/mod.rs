@@ -11,6 +11,7 @@ mod pool;
 mod push;
 mod rebuild;
 mod records;
+mod reproducible;
 mod restricted;
 mod shell;
 mod target;
@@ -107,7 +108,7 @@ impl<'a> Builder<'a> {
         } else {
             self.obtain_with(target, &BTreeSet::new(), may_build)?.0
         };
-        built.require_reproducible(store).unwrap_or_else(progress::warn);
+        built.require_reproducible(store, target).unwrap_or_else(progress::warn);
         Ok(built)
     }
 

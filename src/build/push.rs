@@ -25,7 +25,7 @@ impl Pusher<'_> {
     /// Pushes the steps that the store has, and then the artifact.
     pub fn push(&self, target: &Target<'_>, built: &Built) -> Result<(), Error> {
         let (Self { publisher, signer, .. }, archive) = (self, &built.path);
-        built.require_reproducible(self.fetcher.store)?;
+        built.require_reproducible(self.fetcher.store, target)?;
         let outputs = self.push_steps(target)?;
         let blob = Blob { digest: built.digest, size: built.size };
         let (name, content) = (target.file_name(), Content::File(archive, blob));

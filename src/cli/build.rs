@@ -115,7 +115,7 @@ impl Arguments {
         // What a rebuild has just contradicted goes nowhere.
         let is_sound = rebuild.as_ref().is_none_or(|rebuild| rebuild.identical);
         if is_sound && signer.is_some() {
-            artifact.require_reproducible(&store)?;
+            artifact.require_reproducible(&store, &target)?;
         }
         let stored = artifact.clone();
         if let Some(folder) = self.out.filter(|_| is_sound) {

@@ -16,6 +16,10 @@ pub struct Contradiction {
 }
 
 impl Store {
+    pub fn has_contradictions(&self) -> io::Result<bool> {
+        Ok(!self.entries(Area::Contradictions)?.is_empty())
+    }
+
     /// If so, its result is taken from no one else: they may have the contradicted one.
     pub fn was_contradicted(&self, key: Digest) -> bool {
         self.path(Area::Contradictions, key).exists()

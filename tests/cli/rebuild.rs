@@ -74,6 +74,9 @@ fn what_a_rebuild_contradicted_is_never_served_signed_or_pushed_again() {
     for more in ["--cache other --push", "--out dist"] {
         run(&format!("{more} --sign keys/bundle.key")).exits(1).says("`--rebuild` has shown");
     }
+    // Another artifact, which no rebuild has seen, from the same step.
+    workspace.edit("recipes/hello/recipe.toml", r#""bin/hello" ="#, r#""bin/hi" ="#);
+    run("--cache other --push --sign keys/bundle.key").exits(1).says("step `compile` of hello");
     workspace.shell("test ! -e other/v1 -a ! -e dist");
 
     workspace.write("recipes/hello/compile.sh", "echo >/out/hello");

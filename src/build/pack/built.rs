@@ -27,15 +27,6 @@ pub struct Built {
 }
 
 impl Built {
-    /// To be called before the artifact is signed or pushed.
-    pub fn require_reproducible(&self, store: &Store) -> Result<(), Error> {
-        let name = || self.path.file_name().unwrap_or_default().display().to_string();
-        store
-            .may_share(self.key, self.digest)
-            .then_some(())
-            .ok_or_else(|| Error::Contradicted(name()))
-    }
-
     /// `tree` is the target's result.
     pub(in crate::build) fn open(
         store: &Store,

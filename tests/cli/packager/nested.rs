@@ -81,6 +81,11 @@ fn a_rebuild_names_the_step_below_that_differs() {
     workspace.edit("word/compile.sh", "$WORD", "$(date +%N)");
     let rebuild = workspace.bundle(["build", "say", "--rebuild"]).exits(1);
     rebuild.says("step `compile` differs from run to run");
+
+    workspace.write("say/link.sh", workspace.read("say/link.sh") + "\ntrue");
+    workspace.bundle(["keygen", "keys"]).succeeds();
+    let signed = workspace.bundle(["build", "say", "--out", "dist", "--sign", "keys/bundle.key"]);
+    signed.exits(1).says("`--rebuild` has shown that word");
 }
 
 fn copying(name: &str, sources: &str) -> String {
