@@ -78,7 +78,7 @@ fn warn_of_unknown(gpus: &[Gpu]) -> Result<(), Error> {
         let packages = if is_old { "Intel's legacy1 driver" } else { "a newer driver" };
         progress::warn(format_args!(
             "the image's GPU driver does not know {gpu}, so Ollama would run on the CPU.\n\
-             Give `bundle image --driver` the packages of {packages}"
+             Make it again, and give --driver the packages of {packages}"
         ));
     }
     Ok(())

@@ -113,7 +113,7 @@ impl Choice {
         let remedy = if listed.is_empty() {
             "this machine has no Intel GPU; leave --device out".to_owned()
         } else {
-            format!("give `bundle setup --device GPU` one of these:\n{}", listed.join("\n"))
+            format!("give --device one of these:\n{}", listed.join("\n"))
         };
         Err(Fault::new(format!("no GPU matches --device {self}"), remedy))
     }
