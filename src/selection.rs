@@ -92,8 +92,9 @@ impl Query {
         Ok(Selected { recipe, lockfile, first_uses, output: self.output.clone() })
     }
 
-    /// Every variant that is left open and has the output, the default first. One that must pin more
-    /// on first use than that does is left out, by name, unless `pins_all` and the network allow it.
+    /// Every variant that is left open and has the output, the default first. One that must be pinned
+    /// on first use is left out, by name, if that fails offline or, without `pins_all`, costs more
+    /// than the default does.
     pub fn load_variants(
         &self,
         access: &StoreAccess,
@@ -113,23 +114,27 @@ impl Query {
         let first_uses =
             |recipe: &Recipe| lockfile.first_uses(recipe, &recipe.used_for(self.output.as_deref()));
         let asked_for = first_uses(first);
-        let mut variants = Vec::new();
+        let (mut variants, mut unpinned) = (Vec::new(), None);
         for recipe in &recipes {
             let settings = recipe.choices.iter().map(|(name, value)| format!("{name}={value}"));
-            let settings: Vec<String> = settings.collect();
-            let load = || self.pin(family.select(&settings, &self.replacements)?, access);
-            let needs_more = !first_uses(recipe).is_subset(&asked_for);
-            match (pins_all || !needs_more).then(load) {
-                Some(loaded) if loaded.is_ok() || !(needs_more && access.offline) => {
-                    variants.push(loaded?);
+            let (settings, needs) = (settings.collect::<Vec<_>>(), first_uses(recipe));
+            if pins_all || needs.is_subset(&asked_for) {
+                match self.pin(family.select(&settings, &self.replacements)?, access) {
+                    Err(error) if pins_all && access.offline && !needs.is_empty() => {
+                        unpinned.get_or_insert(error);
+                    }
+                    selected => {
+                        variants.push(selected?);
+                        continue;
+                    }
                 }
-                _ => progress::warn(format_args!(
-                    "leaving out {}, whose sources are pinned on first use",
-                    settings.join(" ")
-                )),
             }
+            let variant = settings.join(" ");
+            progress::warn(format_args!(
+                "leaving out {variant}, whose sources are pinned on first use"
+            ));
         }
-        Ok(variants)
+        unpinned.filter(|_| variants.is_empty()).map_or(Ok(variants), Err)
     }
 }
 

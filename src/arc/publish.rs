@@ -9,7 +9,7 @@ use super::testbed::{DEVICES, PROCESSOR, SIMULATED, Testbed};
 use super::{Fault, Supplier};
 use crate::build::{self, Builder, DeviceChoice, Target};
 use crate::cache::{self, Indexer, Passed, Row, Split, Wanted};
-use crate::lock::{self, PLATFORM};
+use crate::lock::{self, Lockfile, PLATFORM};
 use crate::progress;
 use crate::recipe::{Choices, Family, Kind, Name, Place};
 use crate::selection::Query;
@@ -73,10 +73,11 @@ impl Publishing<'_> {
         }
         self.indexer.renew()?;
 
+        let revision = revision_of(&family)?;
         let mut finished = Finished::default();
         for release in releases.into_iter().take(count) {
             wanted.options.insert(option.to_string(), release.to_string());
-            if !self.indexer.lacks(&wanted)? {
+            if !self.indexer.lacks(&wanted, revision)? {
                 finished.present.push(release);
                 continue;
             }
@@ -112,7 +113,8 @@ impl Publishing<'_> {
         let wheels: Vec<_> = pins.filter(|pin| pin.kind == Kind::Wheel).collect();
         let split = Split::of(&built.path, &wheels, &builder.fetcher)?;
 
-        let defaults = Family::open(recipe.place.clone())?.options.defaults();
+        let family = Family::open(recipe.place.clone())?;
+        let defaults = family.options.defaults();
         let chosen = recipe.choices.iter().filter(|(name, it)| defaults.get(*name) != Some(it));
         let row = Row {
             serial: 0,
@@ -123,6 +125,7 @@ impl Publishing<'_> {
             options: texts(&recipe.choices),
             chosen: chosen.map(|(name, _)| name.to_string()).collect(),
             key: target.key,
+            revision: Some(revision_of(&family)?),
             digest: built.digest,
             thin: split.thin(),
             checks,
@@ -153,6 +156,17 @@ impl Publishing<'_> {
         }
         Ok(passed)
     }
+}
+
+/// A release's key would cost its sources, at each look. This covers the recipe's files and pins,
+/// and the scripts, patches and folders of its default variant.
+fn revision_of(family: &Family) -> miette::Result<Digest> {
+    let recipe = family.select(&[], &[])?;
+    let outputs = recipe.definition.output.keys();
+    let texts = outputs.map(|output| Ok(recipe.canonical(output)?.texts));
+    let texts = texts.collect::<miette::Result<Vec<_>>>()?;
+    let pins = Lockfile::of_recipe(&recipe)?.render();
+    Ok(Digest::of_work("revision", &(family.as_written()?, texts, pins)))
 }
 
 /// The processor and each simulated family, as far as the output has checks for them.

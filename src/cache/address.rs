@@ -10,6 +10,7 @@ use super::backend::{Backend, DeniedReads};
 use super::registry::{Access, Registry};
 use super::{Error, folder, oci, s3, web};
 use crate::http::redact_base;
+use crate::store::Digest;
 
 #[derive(Clone, PartialEq)]
 pub enum Address {
@@ -60,6 +61,20 @@ impl Address {
             }
             _ => Err(refused("its scheme is unknown")),
         }
+    }
+
+    /// The same with any login, and in any working folder.
+    pub(super) fn digest(&self) -> Digest {
+        let place = match self {
+            Self::Folder(root) => {
+                fs_err::canonicalize(root).unwrap_or(root.clone()).display().to_string()
+            }
+            Self::Web(base) => {
+                base.origin().ascii_serialization() + base.path().trim_end_matches('/')
+            }
+            _ => self.to_string(),
+        };
+        Digest::of_value("address 1", &place)
     }
 
     pub(super) fn is_writable(&self) -> bool {

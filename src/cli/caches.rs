@@ -72,11 +72,7 @@ impl Trusted {
     /// For an artifact that is built already.
     pub fn for_file(&self) -> Result<Trust, Error> {
         let keys = self.trust.iter().filter(|key| !key.is_empty()).map(|key| TrustedKey::load(key));
-        let is_flag = |word: std::ffi::OsString| word.as_encoded_bytes().starts_with(b"--trust");
-        Ok(Trust {
-            keys: keys.collect::<Result<_, _>>()?,
-            is_standing: !std::env::args_os().any(is_flag),
-        })
+        Ok(Trust { keys: keys.collect::<Result<_, _>>()?, is_standing: is_trust_standing() })
     }
 
     /// Whoever signs trusts their own key.
@@ -92,6 +88,11 @@ impl Trusted {
     }
 }
 
+/// Whether the keys are the environment's, and not this command's.
+fn is_trust_standing() -> bool {
+    !std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--trust"))
+}
+
 // For the commands that look in a cache's index first. A doc comment would become their help.
 #[derive(clap::Args)]
 pub struct Supplied {
@@ -104,8 +105,11 @@ pub struct Supplied {
 }
 
 impl Supplied {
+    /// The environment's key says nothing of a cache that was not given with it.
     pub fn as_given(&self) -> Channel {
-        Channel { caches: self.given.addresses.cache.clone(), trust: self.given.trust.clone() }
+        let (caches, trust) = (self.given.addresses.cache.clone(), self.given.trust.clone());
+        let is_apart = caches.is_empty() && is_trust_standing();
+        Channel { caches, trust: if is_apart { Vec::new() } else { trust } }
     }
 
     /// Only runners have a cache by default.
@@ -120,7 +124,11 @@ impl Supplied {
         }
         let (caches, trust) =
             context.built_in.iter().map(|(at, key)| ((*at).to_owned(), (*key).to_owned())).unzip();
-        Ok(self.as_given().or(Channel::remembered(system)?).or(Channel { caches, trust }))
+        let mut channel =
+            self.as_given().or(Channel::remembered(system)?).or(Channel { caches, trust });
+        let standing = self.given.trust.iter().filter(|key| !channel.trust.contains(key));
+        channel.trust.extend(standing.cloned().collect::<Vec<_>>());
+        Ok(channel)
     }
 
     pub fn supplier(&self, context: &Context, channel: Channel) -> Result<Supplier, Error> {

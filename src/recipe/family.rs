@@ -55,6 +55,11 @@ impl Family {
         Ok(Self { place, options, documents: Arc::new(documents), users: Vec::new() })
     }
 
+    /// All its files as one table, with no option chosen.
+    pub fn as_written(&self) -> Result<toml::Table, Error> {
+        self.documents.parse(Spanned::new(0..0, DeValue::Table(self.documents.merged()?)))
+    }
+
     pub(super) fn used_by(self, users: Vec<Place>) -> Self {
         Self { users, ..self }
     }

@@ -87,7 +87,7 @@ owners_setup() {
     local variables
     mapfile -t variables <device/variables
     env "${variables[@]}" BUNDLE_PYTHON_INDEX="$SERVER/simple" "$BUNDLE" setup --root root --store store \
-        --yes --no-warm --require-cache --cache "$SERVER/runners" --trust "$WORK/publisher/keys/bundle.pub"
+        --yes --require-cache --cache "$SERVER/runners" --trust "$WORK/publisher/keys/bundle.pub"
 }
 
 has_the_built_files() {

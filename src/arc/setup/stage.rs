@@ -37,7 +37,10 @@ impl Setup {
                 Usage::new(message, "leave out the recipe and --source, or --follow").into()
             );
         }
-        Ok(Some(Follower::new(survey, CacheFlags::new(&self.caches, &self.trust)?)?))
+        Ok(Some(Follower::new(
+            survey,
+            CacheFlags::new(&self.caches, &self.trust, self.supplier.may_build)?,
+        )?))
     }
 
     /// systemd runs both stages again after a failure of either.

@@ -22,7 +22,7 @@ use crate::store::Digest;
 #[derive(Serialize, Deserialize)]
 struct Index {
     format: u32,
-    /// Tells it from other indexes. It stays the same in each later copy, and at each address.
+    /// The time of its making, which tells it from other indexes. It stays the same in each later copy, and at each address.
     id: u64,
     /// That of its newest row.
     serial: u64,
@@ -30,6 +30,13 @@ struct Index {
     expires: SystemTime,
     /// A JSON list. It is no part of this text, since registries take only short ones.
     rows: Blob,
+}
+
+impl Index {
+    /// One that was made afresh, perhaps without its newest row, is still later than the one before.
+    fn reached(&self) -> u64 {
+        self.serial.max(self.id)
+    }
 }
 
 /// One artifact that passed its checks.
@@ -45,6 +52,8 @@ pub struct Row {
     /// The options that are not at the publisher's default.
     pub chosen: BTreeSet<String>,
     pub key: Digest,
+    /// Changes with the recipe and the epoch. Unlike the key, it needs no source to work out.
+    pub revision: Option<Digest>,
     /// Of the whole artifact's archive.
     pub digest: Digest,
     pub thin: Blob,
@@ -155,6 +164,7 @@ mod tests {
             options: options(&settings.replace('!', "")),
             chosen: chosen.map(str::to_owned).collect(),
             key: digest,
+            revision: None,
             digest,
             thin: Blob { digest, size: 1 },
             checks: Vec::new(),

@@ -22,25 +22,25 @@ pub enum Lookup {
 /// How far one index has got.
 #[derive(Clone, Copy)]
 pub struct Serial {
-    index: u64,
+    /// The index may be copied to another address, and an address may get another index.
+    records: [Digest; 2],
     number: u64,
 }
 
 impl Serial {
     /// Refuses one that is lower than the highest that this store has seen.
     pub fn note(self, store: &Store) -> Result<(), Unusable> {
-        let key = Digest::of_value("index 1", &self.index);
-        let _lock = store.lock(key).map_err(store::Error::from)?;
-        let record = store.path(Area::Serials, key);
-        let seen = fs_err::read_to_string(&record).ok().and_then(|text| text.parse().ok());
-        match seen {
-            Some(seen) if seen > self.number => {
-                Err(Refusal::Older { found: self.number, seen }.into())
-            }
-            Some(seen) if seen == self.number => Ok(()),
-            _ => (store.write_record(&record, self.number.to_string().as_bytes()))
-                .map_err(|error| store::Error::from(error).into()),
+        let _lock = store.lock(Digest::of("serials")).map_err(store::Error::from)?;
+        let records = self.records.map(|key| store.path(Area::Serials, key));
+        let seen = |record| fs_err::read_to_string(record).ok()?.parse::<u64>().ok();
+        if let Some(seen) = records.iter().filter_map(seen).find(|seen| *seen > self.number) {
+            return Err(Refusal::Older { found: self.number, seen }.into());
         }
+        for record in records.iter().filter(|record| seen(record) != Some(self.number)) {
+            let written = store.write_record(record, self.number.to_string().as_bytes());
+            written.map_err(store::Error::from)?;
+        }
+        Ok(())
     }
 }
 
@@ -52,7 +52,7 @@ impl Caches {
         let found = self.first("its index", |cache| {
             let found = cache.index(store, &self.trusted).and_then(|index| {
                 without.set(without.get() + usize::from(index.is_none()));
-                index.map_or(Ok(None), |(index, rows)| cache.row(store, &index, &rows, wanted))
+                index.map_or(Ok(None), |(index, rows)| cache.row(store, &index, rows, wanted))
             });
             found.or_else(|cause| match cause {
                 Unusable::Unreachable(_) | Unusable::Interrupted(_) | Unusable::Store(_) => {
@@ -97,15 +97,17 @@ impl Cache {
         &self,
         store: &Store,
         index: &Index,
-        rows: &[Row],
+        mut rows: Vec<Row>,
         wanted: &[Wanted],
     ) -> Result<Option<Published>, Unusable> {
         if index.expires <= SystemTime::now() {
             return Err(Refusal::Expired(index.expires).into());
         }
-        let serial = Serial { index: index.id, number: index.serial };
+        let records = [Digest::of_value("index 1", &index.id), self.address.digest()];
+        let serial = Serial { records, number: index.reached() };
         serial.note(store)?;
-        let row = wanted.iter().find_map(|wanted| wanted.choose(rows));
+        rows.retain(|row| store.may_share(row.key, row.digest));
+        let row = wanted.iter().find_map(|wanted| wanted.choose(&rows));
         row.map(|row| Published::open(self, store, row, serial)).transpose()
     }
 

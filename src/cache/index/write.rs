@@ -34,9 +34,11 @@ struct RowRecord {
 }
 
 impl Indexer<'_> {
-    pub fn lacks(&self, wanted: &Wanted) -> Result<bool, Error> {
+    /// A row that another revision of the recipe made counts for nothing.
+    pub fn lacks(&self, wanted: &Wanted, revision: Digest) -> Result<bool, Error> {
         for cache in self.publisher.targets() {
-            if self.read(cache)?.is_none_or(|(_, rows)| wanted.choose(&rows).is_none()) {
+            let rows = self.read(cache)?.map(|(_, rows)| rows).unwrap_or_default();
+            if wanted.choose(&rows).is_none_or(|row| row.revision != Some(revision)) {
                 return Ok(true);
             }
         }
@@ -73,7 +75,7 @@ impl Indexer<'_> {
                     self.publisher.upload(cache, *blob, file).map_err(failed)?;
                 }
             }
-            let serial = milliseconds().max(index.map_or(0, |index| index.serial + 1));
+            let serial = milliseconds().max(index.map_or(0, |index| index.reached() + 1));
             let record = RowRecord { format: FORMAT, row: Row { serial, ..row.clone() } };
             let blobs: Vec<Blob> = files().map(|(_, blob)| *blob).collect();
             let place = name_of(&record.row);
@@ -112,7 +114,9 @@ impl Indexer<'_> {
             let has_grown = self.take_in(cache, names, &mut rows).map_err(failed)?;
             let expires = SystemTime::now() + self.valid_for;
             let is_due = |index: &Index| {
-                round == 0 && index.expires + RENEW_AFTER.min(self.valid_for / 2) < expires
+                let is_aging = index.expires + RENEW_AFTER.min(self.valid_for / 2) < expires;
+                let own_key = std::slice::from_ref(&self.signer.public);
+                round == 0 && (is_aging || cache.index(self.store, own_key).is_err())
             };
             if !has_grown && !index.as_ref().is_some_and(is_due) {
                 return Ok(());

@@ -160,7 +160,9 @@ fn follow_writes_units_that_systemd_accepts_and_uninstall_removes_them() {
     machine.bundle(["verify", &format!("{prefix}/lib/ollama/sycl")]).succeeds();
 
     as_root("uninstall").succeeds().says("bundle-follow.path");
-    machine.shell("rm -r root/var");
+    // The remembered cache is the user's own setting, and outlives the runner.
+    machine.shell("rm -r root/var; cd root; rm home/owner/.config/bundle/publisher.json");
+    machine.shell("cd root; rmdir -p --ignore-fail-on-non-empty home/owner/.config/bundle");
     assert_eq!(snapshot(&machine, "root"), before);
 }
 

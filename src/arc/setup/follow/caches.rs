@@ -11,6 +11,8 @@ use crate::cache::TrustedKey;
 use crate::usage::Usage;
 use crate::variables::BUNDLE_FOLLOW_CACHES;
 
+const REQUIRE_CACHE: &str = "--require-cache";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct CacheFlags {
     /// Those of the unit's command line, which all users can read.
@@ -21,10 +23,13 @@ pub struct CacheFlags {
 }
 
 impl CacheFlags {
-    pub fn new(caches: &[String], keys: &[String]) -> miette::Result<Self> {
+    pub fn new(caches: &[String], keys: &[String], may_build: bool) -> miette::Result<Self> {
         let mut flags = Self { private: Some(Vec::new()), ..Self::default() };
-        for cache in caches.iter().filter(|cache| !cache.is_empty()) {
+        flags.public.extend((!may_build).then(|| REQUIRE_CACHE.to_owned()));
+        for cache in caches {
             match Url::parse(cache.trim()) {
+                // It keeps the default cache out.
+                _ if cache.is_empty() => flags.add_cache(cache),
                 Ok(url) if url.password().is_some() || !url.username().is_empty() => {
                     let remedy = "give the address without it, and put the login in a file that NETRC \
                                   names, with `systemctl edit bundle-follow.service`";
@@ -51,6 +56,7 @@ impl CacheFlags {
             match word.split_once('=') {
                 Some(("--cache", address)) => flags.add_cache(address),
                 Some(("--trust", _)) => flags.public.push(word),
+                _ if word == REQUIRE_CACHE => flags.public.push(word),
                 _ => {}
             }
         }
@@ -90,5 +96,20 @@ impl CacheFlags {
         let found =
             if file.exists() { fs_err::read_to_string(file).ok() } else { Some(String::new()) };
         self.private_text().is_none_or(|text| found == Some(text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CacheFlags;
+
+    #[test]
+    fn a_unit_keeps_the_choice_of_no_cache_and_of_no_build() {
+        let words = CacheFlags::new(&[String::new()], &[], false).unwrap().words();
+        assert!(words.contains("--require-cache") && words.contains("--cache="), "{words}");
+        assert_eq!(
+            CacheFlags::of_unit(&format!("[Service]\nExecStart=/a{words}\n")).words(),
+            words
+        );
     }
 }

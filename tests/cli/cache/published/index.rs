@@ -80,6 +80,14 @@ fn an_older_index_is_refused_at_any_address_and_another_caches_is_not() {
         project.shell("rm -r cache; mv old cache");
     });
 
+    // Withdrawing a row makes a new index, in whose place the old one must not pass.
+    refuses("older than one seen before", |project| {
+        project.shell("mv cache old");
+        project.publish("cache", "1.0");
+        project.install("owner", "cache", "1.0").succeeds();
+        project.shell("rm -r cache; mv old cache");
+    });
+
     let project = Project::new();
     project.publish("other", "1.0");
     project.publish("cache", "1.0");
@@ -172,4 +180,14 @@ fn the_first_formats_of_the_index_and_of_a_remembered_cache_still_serve() {
         .run()
         .exits(1)
         .says("cache has not published");
+}
+
+#[test]
+fn a_row_that_a_rebuild_here_has_contradicted_is_not_taken() {
+    let project = Project::new();
+    let key = project.publish("cache", "1.0")["key"].clone();
+    project.install("owner", "cache", "1.0").succeeds();
+    let record = format!("stores/owner/v1/contradictions/{}", super::super::hex(&key));
+    project.write(&record, r#"{"contradicted": [], "confirmed": null}"#);
+    project.install("owner", "cache", "1.0").exits(1).says("has not published");
 }

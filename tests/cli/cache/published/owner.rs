@@ -82,7 +82,9 @@ fn setup_finds_a_release_that_it_has_never_heard_of_and_remembers_the_cache() {
 
     project.publish_runners("--new=1").run().succeeds();
     project.wheels.take_count();
-    let report = owner.setup("--yes --json").run().json();
+    project.bundle(["keygen", "others"]).succeeds();
+    let mut standing = owner.setup("--yes --json");
+    let report = standing.env("BUNDLE_TRUST", project.path("others/bundle.pub")).run().json();
     assert_eq!(report["plan"]["runner"]["from"], "cache");
     assert_eq!((&owner.installed()["version"], project.wheels.take_count()), (&"0.99.0".into(), 0));
 }

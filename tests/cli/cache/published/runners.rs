@@ -123,6 +123,16 @@ fn new_publishes_the_recent_releases_that_the_index_lacks_and_reports_one_that_f
     let mut idle = project.on("fresh", "publish --new --cache cache --sign keys/bundle.key");
     idle.run().succeeds().never_says("Fetched").says("present   0.100.0");
     assert_eq!(state(), before);
+
+    // A new key signs at once, and a changed recipe is published again.
+    project.shell("mv keys old; $BUNDLE keygen keys");
+    project
+        .publish_runners("--new=1 --trust old/bundle.pub")
+        .run()
+        .succeeds()
+        .never_says("Published");
+    project.write("builds/a/large", "fixed");
+    project.publish_runners("--new=1").run().succeeds().says("Published ollama-sycl-0.100.0");
     project.publish_runners("--new --with ollama=0.31.0").run().exits(2).says("--new");
 }
 
@@ -147,6 +157,8 @@ fn key_and_plan_pin_a_new_release_and_name_what_they_leave_out() {
         let mirror = format!("https://forge.example=git://127.0.0.1:{port}");
         project.on(machine, arguments).env("BUNDLE_URL_MIRRORS", mirror).run().succeeds()
     };
+    let offline = || project.on("first", "plan --offline").env_remove("BUNDLE_URL_MIRRORS").run();
+    offline().exits(1).says("leaving out ollama=0.30.0");
     run("first", "key");
     run("first", "plan --offline").says("leaving out ollama=0.31.0");
     let key = run("first", "key --with ollama=0.31.0");
