@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::host::{
     Choice, DROP_IN, Devices, FREE_MEMORY_CAPABILITY, Gpu, Manager, PRESTART, System,
 };
-use super::host::{Runner, Settings};
+use super::host::{Runner, Settings, VULKAN, VULKAN_DRIVERS};
 use super::units::Program;
 use super::{Error, Fault, Ollama, stamp};
 use crate::install::stamp::Stamped;
@@ -34,6 +34,12 @@ impl DropIn {
         let runtime = if manager == Manager::User { dirs::runtime_dir()? } else { "/run".into() };
         let folder = runtime.join(FOLDER);
         system.path(&folder).is_dir().then(|| system.read(folder.join("settings")))
+    }
+
+    /// Whether the running service was started with Vulkan kept from Intel's GPUs.
+    pub fn has_taken_vulkan(system: &System, manager: Manager) -> bool {
+        let given = Self::settings_at_start(system, manager).unwrap_or_default();
+        [VULKAN, VULKAN_DRIVERS].iter().any(|name| given.contains(&format!("{name}=")))
     }
 
     pub fn program(ollama: &Ollama) -> Program {

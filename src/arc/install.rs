@@ -12,7 +12,7 @@ use super::library::Shortfall;
 use super::ollama::{self, RECIPE, RUNNER};
 use super::setup::follow;
 use super::supplier::named_release;
-use super::{Error, Ollama, quote, stamp};
+use super::{Error, Fault, Ollama, quote, stamp};
 use crate::artifact::{Artifact, in_lib64};
 use crate::install::{self, Change, Moves, Version};
 use crate::progress;
@@ -90,7 +90,13 @@ pub fn install(
     let choice = choice.unwrap_or_else(|| launch.earlier_choice(system));
     let devices = Devices::expected(system, &choice)?;
     let settings = Settings::new(Runner::of(manifest), &devices);
-    let service = launch.service.or_else(|| Service::read(system));
+    let service = launch.service;
+    if systemd && service.is_none() && Service::read(system).is_some() {
+        let problem = format!("{UNIT} does not run {}", ollama.program().display());
+        let remedy =
+            "nothing was changed; name that program in its ExecStart=, or leave out --systemd";
+        return Err(Fault::new(problem, remedy).into());
+    }
     let manager = service.as_ref().map(|service| service.manager).unwrap_or_default();
     let drop_in = systemd.then(|| DropIn::new(system, ollama, manager, &devices)).transpose()?;
     drop_in.iter().try_for_each(DropIn::require_writable).map_err(Error::from)?;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::doctor::{Listing, NO_DEVICE, Verdict};
-use super::host::{Choice, DEVICE, Runner, SELECTOR, System, Variables, value};
+use super::host::{Choice, DEVICE, Runner, SELECTOR, Service, System, Variables, value};
 use super::{Error, Ollama};
 use crate::artifact::Artifact;
 use crate::progress;
@@ -40,6 +40,12 @@ pub fn run(system: &System, ollama: &Ollama, choice: &Choice, file: &Path) -> Re
 
 fn settings(system: &System, ollama: &Ollama, choice: &Choice, mut own: Variables) -> Variables {
     let mut added = Variables::new();
+    if Service::running(system, Some(&ollama.program())).is_none() {
+        progress::warn(
+            "the service runs another Ollama now, so Vulkan stays on; run `bundle setup`",
+        );
+        return added;
+    }
     if *choice != Choice::Best && value(&own, DEVICE).is_none() {
         added.insert(DEVICE.to_owned(), choice.to_string());
     }

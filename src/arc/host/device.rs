@@ -79,7 +79,8 @@ impl Choice {
         if index == "gpu" {
             return Some(Self::All);
         }
-        let counted: Vec<&Gpu> = gpus.iter().filter(|gpu| gpu.render_node.is_some()).collect();
+        let counted: Vec<&Gpu> =
+            gpus.iter().filter(|gpu| gpu.render_node.is_some() && !gpu.lacks_driver).collect();
         let index: usize = index.parse().ok()?;
         Some(match counted.get(index)? {
             gpu if !gpu.discrete => Self::Integrated,
@@ -221,6 +222,11 @@ mod tests {
             let pairs = [(SELECTOR, format!("level_zero:{index}")), (PCI_ORDER, "1".to_owned())];
             let variables = Variables::from(pairs.map(|(name, value)| (name.to_owned(), value)));
             assert_eq!(Choice::by_index(&variables, &gpus()).unwrap().to_string(), meant);
+            // It did not count a GPU that the driver does not know.
+            let old =
+                Gpu { render_node: Some(String::new()), lacks_driver: true, ..Gpu::default() };
+            let with_old = [vec![old], gpus()].concat();
+            assert_eq!(Choice::by_index(&variables, &with_old).unwrap().to_string(), meant);
         }
     }
 }

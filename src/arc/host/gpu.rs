@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::family::{CARD_MEMORY, Family};
-use super::{System, children, file_name, read_text};
+use super::{Driver, System, children, file_name, read_text};
 
 const INTEL: u64 = 0x8086;
 /// Those whose cards Ollama can use.
@@ -37,6 +37,9 @@ pub struct Gpu {
     /// It is a virtual machine's, or this is a container that was not given it.
     #[serde(skip)]
     pub is_elsewhere: bool,
+    /// The installed driver is too new or too old for it, as far as the table tells.
+    #[serde(skip)]
+    pub lacks_driver: bool,
     #[serde(skip)]
     pub family: Option<&'static Family>,
 }
@@ -44,7 +47,9 @@ pub struct Gpu {
 impl Gpu {
     /// In order of PCI address.
     pub fn all(system: &System) -> Vec<Self> {
-        displays(system, INTEL).filter_map(|folder| Self::read(system, &folder)).collect()
+        let driver = Driver::on_host(&system.search(Vec::new())).unwrap_or_default();
+        let gpus = displays(system, INTEL).filter_map(|folder| Self::read(system, &folder));
+        gpus.map(|gpu| Self { lacks_driver: !driver.supports(&gpu), ..gpu }).collect()
     }
 
     /// As a message names them.
@@ -76,6 +81,7 @@ impl Gpu {
             is_elsewhere: (node.is_some() && given.is_none())
                 || kernel_driver.as_deref() == Some(GUEST_DRIVER),
             render_node: given.or(node).map(|node| format!("/dev/dri/{}", file_name(&node))),
+            lacks_driver: false,
             kernel_driver,
             bar_bytes,
             whole_bar_bytes,

@@ -20,8 +20,8 @@ pub use launch::Launch;
 pub use manager::Manager;
 pub use service::{DROP_IN, PRESTART, Service, UNIT, split_words};
 pub use settings::{
-    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, LIBRARY, Runner, Settings, VULKAN, WITHOUT,
-    other_library,
+    FLASH_ATTENTION, FREE_MEMORY_CAPABILITY, LIBRARY, Runner, Settings, VULKAN, VULKAN_DRIVERS,
+    WITHOUT, other_library,
 };
 
 pub use crate::system::{System, children, file_name, read_text};

@@ -13,7 +13,7 @@ const SPREAD: &str = "OLLAMA_SCHED_SPREAD";
 const CONTEXT: &str = "OLLAMA_CONTEXT_LENGTH";
 const LARGE_BUFFERS: &str = "UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS";
 /// The Vulkan loader skips each driver whose file has such a name.
-const VULKAN_DRIVERS: &str = "VK_LOADER_DRIVERS_DISABLE";
+pub const VULKAN_DRIVERS: &str = "VK_LOADER_DRIVERS_DISABLE";
 /// Without it, i915 reports all of a card's memory as free.
 pub const FREE_MEMORY_CAPABILITY: &str = "CAP_PERFMON";
 /// From this much video memory, Ollama's default context is 32,768 tokens and not 4,096.
@@ -96,7 +96,11 @@ impl Settings {
 
     /// An image knows its runner, and not the GPU that it will be given.
     pub fn for_image(manifest: &Manifest) -> Self {
-        Self::new(Runner::of(manifest), &Devices::default())
+        let runner = Runner::of(manifest);
+        let mut settings = Self::new(runner, &Devices::default());
+        // It may be given several, and with one this changes nothing.
+        settings.variables.extend(runner.is_stock.then(|| (SPREAD.to_owned(), "1".to_owned())));
+        settings
     }
 
     /// For an Ollama whose runner has listed the chosen GPUs, unless its owner asks for Vulkan.

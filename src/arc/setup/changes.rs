@@ -155,6 +155,10 @@ impl<'a> Changes<'a> {
             Err(_) if listed.is_empty() => {
                 progress::warn(format_args!("{UNIT} answers, and its journal names no device"));
             }
+            // Our probe has seen a GPU that Ollama does not, so it has neither SYCL nor Vulkan.
+            Err(fault) if self.installs && DropIn::has_taken_vulkan(system, manager) => {
+                return Err(undone(fault.into(), true));
+            }
             Err(fault) => return Ok(Some(fault)),
         }
         Ok(None)

@@ -5,7 +5,8 @@ use miette::WrapErr;
 use super::follow::{self, Attempts, CacheFlags, Follower};
 use super::supply::{From, Supply};
 use super::{Changes, Setup, Survey};
-use crate::arc::host::{Manager, Runner};
+use crate::arc::drop_in::DropIn;
+use crate::arc::host::{Manager, Runner, UNIT};
 use crate::arc::warm::{self, KernelCache};
 use crate::arc::{Error, Fault, Ollama, RECIPE};
 use crate::artifact::Artifact;
@@ -17,6 +18,8 @@ use crate::usage::Usage;
 pub enum Stage {
     /// Write the units, with the cache flags on stdin.
     Units,
+    /// Give Vulkan back to a service whose runner an upgrade has taken.
+    Vulkan,
     /// Find or build the runner, with no privilege.
     Get,
     /// Install what `Get` left, with no build and no store.
@@ -52,6 +55,9 @@ impl Setup {
         let ollama = Ollama::find(&self.system, self.prefix.as_deref())?;
         let manager = follow::managers(&self.system, &ollama).pop().unwrap_or(Manager::User);
         let attempts = Attempts::of(&self.system, manager);
+        if stage == Stage::Vulkan {
+            return Ok(self.give_back_vulkan(&ollama, manager, &attempts)?);
+        }
         let outcome = if stage == Stage::Get {
             attempts.wait(&ollama)?;
             attempts.record(Some("it is still at work, or was killed".to_owned()))?;
@@ -65,6 +71,26 @@ impl Setup {
             Ok(()) => {}
         }
         outcome
+    }
+
+    /// A package manager does not restart the service, and the next runner may be hours away.
+    fn give_back_vulkan(
+        &self,
+        ollama: &Ollama,
+        manager: Manager,
+        attempts: &Attempts,
+    ) -> Result<(), Error> {
+        let is_taken = || DropIn::has_taken_vulkan(&self.system, manager);
+        if !is_taken() {
+            return Ok(());
+        }
+        attempts.wait_until(ollama, None)?;
+        let fits =
+            Artifact::open(&ollama.runner()).is_ok_and(|runner| ollama.check_fit(&runner).is_ok());
+        if !fits && is_taken() && manager.is_running(&self.system) {
+            manager.order(&["try-restart", UNIT]).run()?;
+        }
+        Ok(())
     }
 
     fn get(&self) -> miette::Result<()> {

@@ -157,3 +157,37 @@ fn root_runs_a_users_ollama_as_that_user_and_leaves_them_their_prefix() {
         $BUNDLE uninstall --root $top/root >&2; ls $prefix/lib $top/root/etc/systemd/system >&2"#;
     machine.shell(script).says("root's: , ran as: 1234\n").never_says("ollama.service.d\n");
 }
+
+#[test]
+fn a_service_that_runs_another_ollama_gets_no_drop_in_and_no_settings() {
+    let machine = machine();
+    machine.shell(&format!("cp -r {PREFIX} root/other; mkdir run"));
+    let install = "install runner.tar.zst --systemd --prefix root/other";
+    as_root(&machine, install).exits(1).says("ollama.service does not run");
+    as_root(&machine, "prestart --prefix root/other --device all run/settings")
+        .says("another Ollama");
+    assert_eq!(machine.read("run/settings"), "");
+}
+
+#[test]
+fn follow_restarts_a_service_that_has_lost_its_runner_with_vulkan_off() {
+    let machine = followed("");
+    machine.write_program("bin/systemctl", "#!/bin/sh\necho $@ >>asked\n");
+    machine.write("root/run/ollama-sycl/settings", "OLLAMA_VULKAN=0\n");
+    machine.shell(&format!(
+        "mkdir -p root/run/systemd/system; sed -i s/0.40.18/0.40.19/ {PREFIX}/bin/ollama"
+    ));
+    as_root(&machine, "setup --stage vulkan").succeeds();
+    assert_eq!(machine.read("asked"), "try-restart ollama.service\n");
+}
+
+#[test]
+fn a_runner_of_our_recipe_that_picks_no_gpu_is_replaced() {
+    let machine = machine();
+    let old = RECIPE.replace(r#", picks-gpu = "yes""#, "");
+    let option = "[option.ollama]\nvalues = ['0.40.18']\nhelp = 'The release.'\n";
+    machine.write("recipe.toml", format!("{old}{option}"));
+    as_root(&machine, "install . --store store").succeeds();
+    let plan = as_root(&machine, "setup --dry-run --store store").succeeds();
+    plan.says("for Ollama 0.40.18, to build").says("install RUNNER");
+}

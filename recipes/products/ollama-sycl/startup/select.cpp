@@ -5,11 +5,13 @@
 #include <sycl/device.hpp>
 #include <sycl/platform.hpp>
 
+#include <glob.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <sstream>
 #include <vector>
 
@@ -25,6 +27,28 @@ struct Gpu {
     uint64_t memory;
 };
 
+// The driver of Debian 12, 1.3.24595, lists a GPU and then crashes on each kernel. Some
+// distributions number no build.
+bool can_compile(const sycl::device & device) {
+    unsigned build = 0;
+    sscanf(device.get_info<sycl::info::device::driver_version>().c_str(), "%*u.%*u.%u", &build);
+    return build == 0 || build > 24595;
+}
+
+// Whether the kernel has given us an Intel card. An integrated GPU is always device 2 of bus 0.
+bool has_card() {
+    glob_t nodes{};
+    glob("/sys/bus/pci/devices/*/drm/renderD*", 0, nullptr, &nodes);
+    const bool found = std::any_of(nodes.gl_pathv, nodes.gl_pathv + nodes.gl_pathc, [](const std::string & node) {
+        std::string vendor;
+        std::ifstream(node.substr(0, node.rfind("/drm/")) + "/vendor") >> vendor;
+        return vendor == "0x8086" && node.find(":00:02.") == std::string::npos &&
+               access(("/dev/dri" + node.substr(node.rfind('/'))).c_str(), F_OK) == 0;
+    });
+    globfree(&nodes);
+    return found;
+}
+
 // SYCL reads its selector once, and so is asked in a child.
 std::vector<Gpu> all_gpus() {
     std::istringstream lines(printed_by([] {
@@ -33,7 +57,7 @@ std::vector<Gpu> all_gpus() {
         int index = 0;
         for (const sycl::device & device : sycl::device::get_devices()) {
             const bool has_address = device.has(sycl::aspect::ext_intel_pci_address);
-            if (device.is_gpu()) {
+            if (device.is_gpu() && can_compile(device)) {
                 dprintf(STDOUT_FILENO, "\ngpu %d %s %u %d %lu\n", index,
                         has_address ? device.get_info<intel::pci_address>().c_str() : "unknown",
                         device.get_info<intel::device_id>(), device.get_info<sycl::info::device::host_unified_memory>(),
@@ -58,7 +82,8 @@ std::vector<Gpu> all_gpus() {
 
 // As `bundle setup --device` reads it.
 bool is_chosen(const std::string & choice, const Gpu & gpu, const Gpu & best) {
-    if (choice.empty()) return gpu.model == best.model;
+    // A card that the driver misses works through Vulkan, unless Ollama is offered this in its place.
+    if (choice.empty()) return gpu.model == best.model && !(gpu.integrated && has_card());
     if (choice == "discrete") return gpu.model == best.model && !gpu.integrated;
     if (choice == "cards") return !gpu.integrated;
     if (choice == "integrated") return gpu.integrated;
@@ -87,9 +112,9 @@ void select_gpus() {
         addresses += " " + gpu.address;
     }
     if (gpus.empty()) {
-        fprintf(stderr, "ollama-sycl: Level Zero lists no GPU; `bundle doctor` says why\n");
+        fprintf(stderr, "ollama-sycl: Level Zero lists no usable GPU; `bundle doctor` says why\n");
     } else if (indexes.empty()) {
-        fprintf(stderr, "ollama-sycl: no GPU matches OLLAMA_SYCL_DEVICE=%s\n", choice.c_str());
+        fprintf(stderr, "ollama-sycl: no GPU matches OLLAMA_SYCL_DEVICE=%s; `bundle doctor` says why\n", choice.c_str());
     } else {
         fprintf(stderr, "ollama-sycl: using%s\n", addresses.c_str());
     }

@@ -83,8 +83,12 @@ impl Attempts {
     /// upgrade ends the pause, and starts its growth afresh.
     pub fn wait(&self, ollama: &Ollama) -> Result<(), Error> {
         let failures = self.read().filter(|failures| failures.boot == self.boot);
-        let mut due = failures
+        let due = failures
             .map(|it| it.last + pause(it.last.duration_since(it.first).unwrap_or_default()));
+        self.wait_until(ollama, due)
+    }
+
+    pub fn wait_until(&self, ollama: &Ollama, mut due: Option<SystemTime>) -> Result<(), Error> {
         let (mut before, mut changed) = (files_of(ollama), Instant::now());
         loop {
             std::thread::sleep(QUIET);

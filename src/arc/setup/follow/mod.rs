@@ -173,6 +173,7 @@ fn units(survey: &Survey, manager: Manager, flags: &CacheFlags) -> Result<[Stamp
         "[Unit]\nDescription=Give the upgraded Ollama its SYCL runner\nStartLimitIntervalSec=0\n\n\
          [Service]\nType=oneshot\nRestart=on-failure\nRestartSec=1min\nNice=10\nWorkingDirectory=/\n\
          RuntimeDirectory={NAME}\nCacheDirectory={NAME}\nEnvironmentFile=-{private}\n{own_user}\
+         ExecStart=-{as_root}{setup} --stage vulkan\n\
          ExecStart={setup} --stage get{}\nExecStart={as_root}{setup} --stage install\n",
         flags.words()
     );

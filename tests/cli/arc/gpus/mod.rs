@@ -61,6 +61,8 @@ impl Host {
         machine.shell(&format!(
             "gcc -Wall -Wextra -Werror -shared -fPIC -I/usr/include/libdrm kernel.c -o root/etc/kernel.so
             rm -r {LIBRARIES}; cp -al '{0}/usr/lib/x86_64-linux-gnu' {LIBRARIES}; cp -r '{0}/etc/OpenCL' root/etc
+            # A link to the driver would change its time for every machine that shares it.
+            own=$(realpath {LIBRARIES}/libze_intel_gpu.so.1); cp $own copy; mv copy $own
             ln -s \"$BUNDLE\" bin/bundle; mkdir -p root/run/systemd/system",
             driver_root().display()
         ));

@@ -28,7 +28,7 @@ fn vulkan_comes_back_by_itself_whenever_the_runner_cannot_work() {
         "cp {node} node; : >{node}; listed unknown; fails bundle doctor; cp node {node}"
     )))
     .says("unknown: Vulkan\n")
-    .says("the runner lists the wrong GPU");
+    .says("the runner misses the chosen GPU");
 
     // As a package manager leaves it. The runner refuses by itself, too.
     host.0.shell("sed -i s/0.40.18/0.40.19/g root/usr/local/bin/ollama");
