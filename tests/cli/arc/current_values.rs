@@ -34,7 +34,8 @@ fn serve(machine: &Machine, own: &[(&str, &str)]) -> Ollama {
     let mut serve = machine.program("/bin/bash");
     serve.arg("serve.sh").env_clear().envs(device::cpu()).envs(own.iter().copied());
     serve.env("HOME", machine.path("")).env("OLLAMA_HOST", &address);
-    serve.env("OLLAMA_MODELS", ollama::models());
+    // A busy machine takes minutes to compile the kernels.
+    serve.env("OLLAMA_MODELS", ollama::models()).env("OLLAMA_LOAD_TIMEOUT", "10m");
     Ollama::run(machine, serve.envs([("OLLAMA_NO_CLOUD", "1"), ("OLLAMA_NOPRUNE", "1")]), address)
 }
 

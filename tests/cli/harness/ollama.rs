@@ -36,7 +36,7 @@ pub fn models() -> PathBuf {
         tools::download(tools::SMOLLM2, &workspace.path("smollm2"));
         tools::download(tools::MINILM, &workspace.path("minilm"));
         // `create` uploads no subfolder, so the setting of `1_Pooling` moves up.
-        workspace.edit("minilm/modules.json", "1_Pooling", "");
+        workspace.edit("minilm/modules.json", "1_Pooling", ".");
         workspace.edit("minilm/config.json", "{", r#"{"pooling_mode_mean_tokens": true,"#);
         for (source, arguments) in [
             ("smollm2", &["smollm2", "--quantize", "q8_0"][..]),
