@@ -1,6 +1,6 @@
 //! `bundle warm`
 
-use super::place::Place;
+use super::place::{Device, Place};
 use super::report::{Exit, Outcome};
 use crate::arc::warm::KernelCache;
 
@@ -8,12 +8,16 @@ use crate::arc::warm::KernelCache;
 pub struct Arguments {
     #[command(flatten)]
     place: Place,
+
+    #[command(flatten)]
+    device: Device,
 }
 
 impl Arguments {
     pub fn run(self) -> Outcome {
         let (system, ollama) = self.place.find()?;
-        KernelCache::of(&system, &ollama).fill()?;
+        let cache = KernelCache::of(&system, &ollama);
+        self.device.device.iter().fold(cache, KernelCache::choosing).fill()?;
         Ok(Exit::Success)
     }
 }

@@ -275,7 +275,9 @@ impl Chain {
             Ok(Listed::describe_sycl(&Listed::all_in(server.process.lines()?))?)
         })?;
         self.link(KERNELS, |warnings| {
-            let changed = KernelCache::of(subject.system, subject.ollama()?).changed();
+            let choice = subject.chosen().unwrap_or_default().choice;
+            let changed =
+                KernelCache::of(subject.system, subject.ollama()?).choosing(&choice).changed();
             warnings.extend(changed.map(|what| {
                 let problem = format!(
                     "the {what} has changed, so the first answers will wait for new kernels"

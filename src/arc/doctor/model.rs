@@ -177,19 +177,17 @@ fn newer_backend(runner: &Identity) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Family, Identity, Place, RECIPE, newer_backend};
+    use super::{Identity, newer_backend};
 
     #[test]
     fn a_newer_backend_is_offered_only_where_there_is_one() {
-        let family = Family::open(Place::shipped(RECIPE)).unwrap();
-        let releases = &family.options.0[&"ollama".parse::<crate::recipe::Name>().unwrap()].values;
-        let offered = |release: usize, backend: &str| {
-            let version = Some(releases[release].to_string());
+        let offered = |release: &str, backend: &str| {
+            let version = Some(release.to_owned());
             let options = [("sycl".to_owned(), backend.to_owned())].into();
             newer_backend(&Identity { version, options, ..Identity::default() })
         };
-        assert_eq!(offered(0, "matched").unwrap(), "sycl=llama-cpp");
-        assert_eq!(offered(0, "llama-cpp"), None);
-        assert_eq!(offered(releases.len() - 1, "matched"), None);
+        assert_eq!(offered("0.24.0", "matched").unwrap(), "sycl=llama-cpp");
+        assert_eq!(offered("0.24.0", "llama-cpp"), None);
+        assert_eq!(offered("0.40.18", "matched"), None);
     }
 }

@@ -90,7 +90,8 @@ impl Setup {
         if let Some(fault) = unlisted.filter(|_| diagnosis.healthy) {
             diagnosis.add_broken("service", fault);
         }
-        let cache = KernelCache::of(&survey.system, &survey.ollama);
+        let cache =
+            KernelCache::of(&survey.system, &survey.ollama).choosing(&survey.in_effect.choice);
         if acts && diagnosis.healthy && cache.needs_filling() {
             match cache.command().map_err(Error::from)?.run() {
                 Ok(()) => diagnosis.findings.retain(|finding| finding.link != doctor::KERNELS),

@@ -104,7 +104,7 @@ impl Setup {
         let mut commands = changes.commands(Path::new(SOME_RUNNER))?;
         let following = follower.map(Follower::commands).transpose()?;
         commands.extend(following.iter().flatten().map(ToString::to_string));
-        let cache = KernelCache::of(system, ollama);
+        let cache = KernelCache::of(system, ollama).choosing(&in_effect.choice);
         let is_new = planned.from != From::Installed;
         if lacks.is_empty() && (cache.needs_filling() || (is_new && cache.is_used())) {
             commands.push(cache.command().map_err(Error::from)?.to_string());

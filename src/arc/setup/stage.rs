@@ -139,7 +139,9 @@ impl Setup {
         let runner = Artifact::open(&survey.ollama.runner()).map_err(|_| overtaken())?;
         survey.ollama.check_fit(&runner)?;
         let cache = KernelCache::of(&survey.system, &survey.ollama);
-        if cache.needs_filling() {
+        // With no service, root would run what the unprivileged stage has built.
+        let has_user = survey.launch.service.is_some() || !rustix::process::geteuid().is_root();
+        if has_user && cache.needs_filling() {
             cache.fill().unwrap_or_else(|failure| warm::warn_of(&failure));
         }
         Ok(())

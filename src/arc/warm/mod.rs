@@ -10,8 +10,8 @@ use rustix::process::geteuid;
 use serde_json::{Value, json};
 
 use super::host::{
-    Gpu, LEVEL_ZERO_DRIVER, Launch, Manager, Runner, SELECTOR, Service, System, is_on,
-    library_path, value,
+    Choice, DEVICE, Devices, Gpu, LEVEL_ZERO_DRIVER, Launch, Manager, Runner, SELECTOR, Service,
+    System, is_on, library_path, value,
 };
 use super::invocation::Invocation;
 use super::{Error, Fault, Ollama};
@@ -35,6 +35,12 @@ pub struct KernelCache<'a> {
 impl<'a> KernelCache<'a> {
     pub fn of(system: &'a System, ollama: &'a Ollama) -> Self {
         Self { system, ollama, launch: Launch::of(system, Some(&ollama.program())) }
+    }
+
+    /// For these GPUs, in place of those that the service or the shell chooses.
+    pub fn choosing(mut self, choice: &Choice) -> Self {
+        self.launch.variables.insert(DEVICE.to_owned(), choice.to_string());
+        self
     }
 
     /// Those whose change empties the cache.
@@ -66,7 +72,8 @@ impl<'a> KernelCache<'a> {
     pub fn command(&self) -> std::io::Result<Invocation> {
         let warm = Invocation::new(std::env::current_exe()?).args(["warm", "--prefix"]);
         let warm = warm.arg(&self.ollama.prefix).args(self.system.arguments());
-        Ok(warm.privileged(self.system_service().is_some()))
+        let device = value(&self.launch.variables, DEVICE).map(|choice| ["--device", choice]);
+        Ok(warm.args(device.into_iter().flatten()).privileged(self.system_service().is_some()))
     }
 
     pub fn fill(&self) -> Result<(), Error> {
@@ -121,10 +128,13 @@ impl<'a> KernelCache<'a> {
     fn subject(&self) -> Value {
         let files = self.driver_files().into_iter().filter_map(|file| fs_err::metadata(file).ok());
         let runner = Artifact::open(&self.ollama.runner()).ok();
+        let choice = Choice::among(&self.launch.variables, &Gpu::all(self.system)).ok().flatten();
+        let devices = Devices::expected(self.system, &choice.unwrap_or_default());
+        let chosen = devices.unwrap_or_default().chosen;
         json!({
             "driver": files.map(|file| (file.size(), file.mtime())).collect::<Vec<_>>(),
             "runner": runner.map(|runner| runner.manifest.identity.key),
-            "GPU": Gpu::all(self.system).into_iter().map(|gpu| gpu.id).collect::<Vec<_>>(),
+            "GPU": chosen.into_iter().map(|gpu| gpu.id).collect::<Vec<_>>(),
         })
     }
 }

@@ -82,7 +82,10 @@ fn setup_leaves_a_first_chat_nothing_to_compile_and_follows_a_drivers_upgrade() 
     );
     bundle(&["doctor"]).says("warning kernel-cache    the driver has changed");
     bundle(&["setup", "--dry-run"]).says(" warm --prefix ");
-    bundle(&["setup", "--stage", "install"]).says("Warming");
+    // With no service, root's stage of `--follow` has no user to warm it as.
+    let follow = bundle(&["setup", "--stage", "install"]);
+    assert_eq!(follow.stderr.contains("Warming"), !rustix::process::geteuid().is_root());
+    bundle(&["setup", "--yes"]);
     bundle(&["doctor"]).never_says("kernel-cache");
 }
 

@@ -1,5 +1,7 @@
 //! `full` and the image, made from a tarball of the real current Ollama.
 
+use serde_json::json;
+
 use super::image;
 use crate::harness::current::{self, Downloads, VERSION, WITH};
 use crate::harness::{Runs, Workspace, device, driver};
@@ -63,7 +65,12 @@ fn the_default_image_of_the_tarball_serves_and_answers_on_sycl() {
     let variables =
         device.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>();
     let ollama = image::serve(&workspace, &variables, &[device["LD_LIBRARY_PATH"].clone().into()]);
-    assert_eq!(ollama.generate(None), " 7, 8, 9");
+    // The CPU device takes minutes to compile attention's kernel for a wider batch.
+    let options = json!({ "num_batch": 2, "num_predict": 3, "temperature": 0 });
+    let request = json!({
+        "model": "smollm2", "prompt": "1, 2, 3, 4,", "raw": true, "stream": false, "options": options,
+    });
+    assert_eq!(ollama.post("generate", &request)["response"], " 5,");
     let log = ollama.server.log();
     for words in ["name=SYCL0", "--flash-attn on", "offloaded 31/31 layers"] {
         assert!(log.contains(words), "no `{words}`:\n{log}");
