@@ -70,6 +70,10 @@ impl Format {
         let may_be_tar =
             is_tar_named || !is_used_whole || ["taz", "tz", "tzo", "tlz4"].contains(&ending);
         Ok(match (by_bytes, by_name) {
+            // A forge's address ends in a tag, such as `1.x`. Alpine's packages are used whole.
+            (Some(Self::Tar(it)), None) if !matches!(it, Compression::None) && ending != "apk" => {
+                Self::Tar(it)
+            }
             (Some(Self::Tar(_) | Self::Zip), None) if is_used_whole => Self::Container,
             (None, None)
                 if is_compressed && may_be_tar

@@ -1,5 +1,7 @@
 //! Submodules. Each is one more pin of its source, whose `file` lies in the submodule's folder.
 
+use std::collections::BTreeMap;
+
 use url::Url;
 
 use super::{Error, Fetcher, Pin, PinnedSource};
@@ -10,21 +12,48 @@ pub const LIST: &str = ".gitmodules";
 
 /// The folder and the address of each that the list in `root` names, and that is empty.
 /// As for git, `update = none` leaves one out.
-pub fn empty_submodules(
-    folder: &Folder,
-    root: &RelativePath,
-) -> Result<Vec<(RelativePath, String)>, store::Error> {
+pub fn empty_submodules(folder: &Folder, root: &RelativePath) -> Vec<(RelativePath, String)> {
     let Some((file, _)) = folder.file(&root.join(&RelativePath::fixed(LIST))) else {
-        return Ok(Vec::new());
+        return Vec::new();
     };
     let text = crate::text::read_settings(file).unwrap_or_default();
-    let list = ini::Ini::load_from_str(&text)
-        .map_err(|error| super::archive::malformed(format!("{root}/{LIST}: {error}")))?;
-    let wanted = list.iter().filter(|(_, keys)| keys.get("update") != Some("none"));
-    let listed = wanted.filter_map(|(_, keys)| {
-        Some((root.join(&keys.get("path")?.parse().ok()?), keys.get("url")?.to_owned()))
+    let listed = sections(&text).into_values().filter_map(|mut keys| {
+        let path = root.join(&keys.get("path")?.trim_end_matches('/').parse().ok()?);
+        let is_wanted = keys.get("update").is_none_or(|update| update != "none");
+        is_wanted.then(|| (path, keys.remove("url").unwrap_or_default()))
     });
-    Ok(listed.filter(|(path, _)| is_empty_folder(folder, path)).collect())
+    listed.filter(|(path, _)| is_empty_folder(folder, path)).collect()
+}
+
+/// The keys of each submodule. Git's syntax is not INI's, and a `url` source must not need git.
+fn sections(text: &str) -> BTreeMap<String, BTreeMap<String, String>> {
+    let (mut sections, mut name) = (BTreeMap::<_, BTreeMap<_, _>>::new(), String::new());
+    for line in text.replace("\r\n", "\n").replace("\\\n", "").lines() {
+        let mut line = line.trim();
+        if let Some((header, rest)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
+            name = unquote(header.split_once([' ', '\t', '.']).unwrap_or_default().1);
+            line = rest;
+        }
+        if let Some((key, value)) = line.split_once('=') {
+            let keys = sections.entry(name.clone()).or_default();
+            keys.insert(key.trim().to_ascii_lowercase(), unquote(value));
+        }
+    }
+    sections
+}
+
+/// A value without its quotes, its escapes, and a comment after it.
+fn unquote(value: &str) -> String {
+    let (mut text, mut is_quoted, mut letters) = (String::new(), false, value.chars());
+    while let Some(letter) = letters.next() {
+        match letter {
+            '"' => is_quoted = !is_quoted,
+            '\\' => text.extend(letters.next()),
+            '#' | ';' if !is_quoted => break,
+            _ => text.push(letter),
+        }
+    }
+    text.trim().to_owned()
 }
 
 pub fn is_empty_folder(folder: &Folder, path: &RelativePath) -> bool {
@@ -44,7 +73,7 @@ impl Fetcher<'_> {
         let mut pending = pins.clone();
         while let Some(parent) = pending.pop() {
             let (root, Some(url)) = (parent.file.parent(), &parent.url) else { continue };
-            let mut lacking = empty_submodules(&self.package(&parent)?.folder, &root)?;
+            let mut lacking = empty_submodules(&self.package(&parent)?.folder, &root);
             lacking.retain(|(path, _)| {
                 is_needed(path) && pins.iter().all(|pin| pin.file.parent() != *path)
             });

@@ -79,7 +79,7 @@ impl PinnedSource<'_> {
             let local = self.with_lists_above(folder, &subdir)?;
             let folder = local.as_ref().unwrap_or(folder);
             for list in folder.tree.entries.keys().filter(|path| path.file_name() == LIST) {
-                for (path, _) in empty_submodules(folder, &list.parent()).unwrap_or_default() {
+                for (path, _) in empty_submodules(folder, &list.parent()) {
                     if let Some(path) = path.strip_prefix(top).filter(&needs)
                         && let Some(path) = path.strip_prefix(&subdir)
                         && is_empty_folder(tree, &path)

@@ -23,11 +23,15 @@ pub struct Cut {
 impl Recipe {
     pub fn cut(&self, source: &Source) -> Result<Cut, Error> {
         let glob = |pattern: &Located<String>| self.glob(pattern, &pattern.span);
+        // As people write them in a `.gitignore`. One that matched nothing would ship a secret.
+        let excluded = source.exclude.iter().map(|pattern| {
+            self.glob(pattern.trim().trim_start_matches("./").trim_matches('/'), &pattern.span)
+        });
         let named =
             source.license_files.iter().map(|pattern| Ok((pattern.clone(), glob(pattern)?)));
         Ok(Cut {
             subdir: source.subdir.clone().unwrap_or_default().value,
-            excluded: source.exclude.iter().map(glob).collect::<Result<_, _>>()?,
+            excluded: excluded.collect::<Result<_, _>>()?,
             license_files: named.collect::<Result<_, Error>>()?,
         })
     }

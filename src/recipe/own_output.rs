@@ -35,10 +35,9 @@ impl Recipe {
         // Elsewhere than in a project's own folder, another recipe's artifact is meant as an input.
         let is_project =
             matches!(self.outermost().real(), Place::Disk(file) if file.starts_with(&root));
-        let name = format!("{}-", self.definition.name);
         let emptied = RefCell::new(outputs.iter().filter_map(|it| inside(it)).collect::<Vec<_>>());
         let mut tree = Tree::scan_where(&root, |found| {
-            let is_own = is_artifact(found, &name, is_project)
+            let is_own = self.is_artifact(found, is_project)
                 || is_store_or_cache(found)
                 || is_secret_key(found)
                 || outputs.iter().any(|output| output == found && found.is_file());
@@ -59,17 +58,26 @@ impl Recipe {
         }
         Ok(tree)
     }
+
+    /// An archive, or a file beside it, as `--out` writes them: this recipe's, or `any`.
+    fn is_artifact(&self, path: &Path, any: bool) -> bool {
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        let parts = file.rsplit_once(ARTIFACT).filter(|(_, end)| BESIDE_AN_ARTIFACT.contains(end));
+        let Some((stem, _)) = parts else { return false };
+        let (name, version) = (&self.definition.name, &self.definition.version);
+        match recipe_of(&path.with_file_name(format!("{stem}{ARTIFACT}.intoto.json"))) {
+            Some(recipe) => any || recipe == name.as_str(),
+            None => format!("{stem}-").starts_with(&format!("{name}-{version}-")),
+        }
+    }
 }
 
-/// An archive, or a file beside it, as `--out` writes them: the recipe's `own`, or `any`.
-fn is_artifact(path: &Path, own: &str, any: bool) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let parts =
-        name.rsplit_once(ARTIFACT).filter(|(_, ending)| BESIDE_AN_ARTIFACT.contains(ending));
-    parts.is_some_and(|(stem, _)| {
-        let statement = path.with_file_name(format!("{stem}{ARTIFACT}.intoto.json"));
-        stem.starts_with(own) || any && holds(&statement, BUILDER)
-    })
+/// The recipe that one of our statements of provenance names.
+fn recipe_of(statement: &Path) -> Option<String> {
+    let text = crate::text::read_settings(statement).filter(|text| text.contains(BUILDER))?;
+    let statement: serde_json::Value = serde_json::from_str(&text).ok()?;
+    let recipe = statement.pointer("/predicate/buildDefinition/externalParameters/recipe")?;
+    recipe.as_str().map(str::to_owned)
 }
 
 fn is_store_or_cache(path: &Path) -> bool {
@@ -80,9 +88,6 @@ fn is_store_or_cache(path: &Path) -> bool {
 
 /// As `keygen` writes it.
 fn is_secret_key(path: &Path) -> bool {
-    path.ends_with("bundle.key") && holds(path, "untrusted comment:")
-}
-
-fn holds(file: &Path, text: &str) -> bool {
-    file.is_file() && crate::text::read_settings(file).is_some_and(|found| found.contains(text))
+    path.ends_with("bundle.key")
+        && crate::text::read_settings(path).is_some_and(|text| text.contains("untrusted comment:"))
 }

@@ -179,6 +179,8 @@ fn what_gnu_tar_and_bsdtar_write_unpacks_as_gnu_tar_does() {
         ("parallel", "tar -c top | pzstd -q"),
         ("a.tar.zstd", "tar --zstd -c top"),
         ("download.php", "tar -cz top"),
+        ("top-4.1.Final", "tar -cz top"),
+        ("release-1.x", "tar -cJ top"),
         ("oldest", "tar --format=v7 -c top"),
         ("oldest-bsd.tar", "bsdtar --format=v7 -cf - top"),
         ("incremental.tar", "tar --incremental -c top"),

@@ -219,6 +219,12 @@ fn what_exclude_or_subdir_leaves_out_is_in_no_artifact_and_no_key() {
         let artifact = workspace.build(&["."]);
         workspace.program("tar").arg("-xOf").arg(&artifact).run().says("terms").never_says("hush");
     }
+    for keys in ["keys/", "./keys", "/keys/", "keys/**"] {
+        let cut = cut.replace("keys", keys);
+        workspace.copying_recipe(&format!("path = 'project'\nembed = true\n{cut}"));
+        let artifact = workspace.build(&["."]);
+        workspace.program("tar").arg("-xOf").arg(artifact).run().says("terms").never_says("hush");
+    }
     let artifact = workspace.build(&["."]);
     workspace.write("project/app/.env", "changed");
     assert_eq!(workspace.build(&["."]), artifact);

@@ -70,6 +70,24 @@ fn submodules_are_pinned_and_give_the_tree_that_git_clones() {
 }
 
 #[test]
+fn the_list_of_submodules_is_read_as_git_reads_it() {
+    let workspace = Workspace::new();
+    workspace.write("sub/file", "text");
+    with_git(&workspace, "commit sub; commit top; git -C top submodule -q add ../sub; commit top");
+    for list in [
+        "[submodule \"sub\"]\n path = sub # vendored\n URL = \"../sub\" ; ours\n",
+        "[Submodule \"sub\"]\r\n shallow\r\n path = sub\r\n url = ../\\\r\nsub\r\n",
+        "[submodule \"sub\"] path = sub\n# url = ../old\n[submodule \"sub\"]\n url = ../sub\n",
+    ] {
+        workspace.write("top/.gitmodules", list);
+        with_git(&workspace, "commit top; rm -rf clone; git clone -q --recursive top clone");
+        source(&workspace, "top", "rev = 'main'\nlock = false");
+        built(&workspace, &["."]);
+        workspace.shell("test -f clone/sub/file; diff -r -x .git clone got/files");
+    }
+}
+
+#[test]
 fn a_submodule_that_is_not_there_is_an_error_unless_it_is_excluded() {
     let workspace = nested_repositories();
     with_git(

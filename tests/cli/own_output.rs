@@ -38,3 +38,11 @@ fn another_command_sees_the_same_source_and_a_vendored_artifact_stays() {
     workspace.edit("recipe.toml", "name = 'copy'", "name = 'other'");
     workspace.shell("tar -tf $($BUNDLE build .) | grep 'files/dist/copy-1-.*tar.zst$'");
 }
+
+#[test]
+fn an_input_whose_name_starts_as_the_recipes_does_stays() {
+    let workspace = Workspace::new();
+    workspace.write("vendor/copy-data-2-linux-64.tar.zst", "data");
+    workspace.copying_recipe("path = 'vendor'");
+    workspace.shell("tar -tf $($BUNDLE build .) | grep files/copy-data-2");
+}

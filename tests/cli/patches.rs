@@ -237,6 +237,7 @@ fn a_patch_that_is_there_already_is_never_applied_again() {
         ("1 2 3 4", "0 1 2 3 4", 3, "", "has it already"),
         ("1 2 3 4", "1 2 3 4 5", 3, "6\n", "has it already"),
         ("1", "1 2", 3, "", "has it already"),
+        ("one a b c", "one a b c two a b c", 3, "", "may be there already"),
         ("1 2 3 4", "1 2 new 3 4", 0, "", "may be there already"),
         ("a old b - a old b", "a new b - a old b", 1, "", "may be there already"),
     ] {

@@ -81,9 +81,9 @@ fn apply_with(
         let said = |what: &str| format!("hunk #{} {what}", index + 1);
         let at = anchor.into_iter().chain(around(guess, lines.len())).find(|at| is_at(&old, *at));
         let at = at.ok_or_else(|| Misfit::Refused(said("matches no lines, byte for byte")))?;
-        if direction == Direction::Forward && anchor != Some(at) && !new.is_empty() {
+        if direction == Direction::Forward && !new.is_empty() {
             // What is added at an end of the file leaves its context as it was.
-            if anchor.is_some()
+            if anchor.is_some_and(|end| end != at)
                 && new.len() > old.len()
                 && (0..lines.len()).any(|at| is_at(&new, at))
             {
