@@ -25,8 +25,8 @@ fn the_examples_key_and_bytes_are_golden() {
     assert_eq!(
         [&built["key"], &built["digest"]],
         [
-            "sha256:c6b00f5834130c7cbb95867b896a9c97f4344d8efeed8f38e70a3fd60f5c4116",
-            "sha256:ccec86bf4a7f29d4396b59f207727ff745aeab6a86b652cc51a06b4d51fe55f8"
+            "sha256:1917b0049317e363767d2c0ab63e71a96ffcd644785b4ec3e808b847bfa4abee",
+            "sha256:774d9d4f2b471efadbf8ae90bfa85e52c0913c86ee0502e558f22b702fe4242b"
         ]
     );
 }
