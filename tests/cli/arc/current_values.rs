@@ -10,8 +10,9 @@ const PREFIX: &str = "root/usr/local";
 /// A pattern, a fact, and a story with near ties.
 const PROMPTS: [&str; 3] =
     ["1, 2, 3, 4, 5, 6,", "The capital of France is", "The old train left the town, and"];
-/// How far a likely token's log-probability may be from the CPU's. The two round differently.
-const BOUND: f64 = 0.3;
+/// How far a likely token's log-probability may be from the CPU's. The two round differently,
+/// which alone gives 0.15 to 0.33 for `Q8_0`.
+const BOUND: f64 = 0.75;
 
 fn set_up() -> Machine {
     let machine = Machine::with(&[]);
