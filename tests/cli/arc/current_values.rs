@@ -11,8 +11,8 @@ const PREFIX: &str = "root/usr/local";
 const PROMPTS: [&str; 3] =
     ["1, 2, 3, 4, 5, 6,", "The capital of France is", "The old train left the town, and"];
 /// How far a likely token's log-probability may be from the CPU's. The two round differently,
-/// which alone gives 0.15 to 0.33 for `Q8_0`.
-const BOUND: f64 = 0.75;
+/// which alone gives 0.15 to 0.33.
+const BOUND: f64 = 0.5;
 
 fn set_up() -> Machine {
     let machine = Machine::with(&[]);
@@ -109,14 +109,14 @@ fn both_common_quantisations_agree_with_the_cpu_and_a_wrong_kernel_does_not() {
     }
     drop(ollama);
 
-    // The kernels that quantise activations now overflow at each block's largest value.
+    // The kernels that quantise activations now overflow at each block's largest values.
     let path = machine.path(PREFIX).join("lib/ollama/sycl/libggml-sycl.so");
     let mut backend = fs_err::read(&path).unwrap();
     let spir_v_constant = 0x0004_002b_u32.to_le_bytes();
     let starts = memchr::memmem::find_iter(&backend, &spir_v_constant).collect::<Vec<_>>();
     for value in starts.into_iter().map(|start| start + 12..start + 16) {
         if backend[value.clone()] == 127_f32.to_le_bytes() {
-            backend[value].copy_from_slice(&128_f32.to_le_bytes());
+            backend[value].copy_from_slice(&140_f32.to_le_bytes());
         }
     }
     fs_err::remove_file(&path).unwrap();

@@ -138,7 +138,7 @@ fn a_push_and_a_pull_keep_the_digest() {
     let workspace = Workspace::shared();
     let (_registry, address) = registry(&workspace);
     let name = format!("{address}/arc/ollama:1");
-    let made = make(&workspace, &["--push", &name]);
+    let made = make(&workspace, &[PATCHED, "--push", &name]);
     let pull = format!(
         "skopeo --insecure-policy copy --src-tls-verify=false docker://{name} oci:pulled:1"
     );
@@ -146,7 +146,10 @@ fn a_push_and_a_pull_keep_the_digest() {
     let index: Value = serde_json::from_str(&workspace.read("pulled/index.json")).unwrap();
     assert_eq!(index["manifests"][0]["digest"], made["digest"]);
     let push = |name: &str| {
-        workspace.command(["image", "--push", name, "--driver"]).args(driver::testing()).run()
+        workspace
+            .command(["image", PATCHED, "--push", name, "--driver"])
+            .args(driver::testing())
+            .run()
     };
     push(&name).succeeds().never_says("Pushing");
     push(&format!("127.0.0.1:{}/arc:1", free_port())).exits(1).says("cannot push");
@@ -199,7 +202,7 @@ fn a_base_is_a_layout_an_archive_or_a_digest_in_a_registry() {
     assert!(!layers(&images[0], "name").contains(&"driver".into()));
     workspace.shell("skopeo --insecure-policy copy oci-archive:image.tar dir:checked");
 
-    let on = |base: &str| workspace.bundle(["image", "-o", "image.tar", "--base", base]);
+    let on = |base: &str| workspace.bundle(["image", PATCHED, "-o", "image.tar", "--base", base]);
     on(&format!("{name}:1")).exits(2).says("NAME@sha256:HASH");
     on("recipe.toml").exits(1).says("cannot use the base image");
     workspace.shell("umoci init --layout empty; umoci new --image empty:1");

@@ -74,7 +74,8 @@ fn a_release_that_cannot_be_served_lists_those_that_can() {
     super::commit(&forge.workspace, "forge/ollama/ollama", "v0.44.0");
     for (release, cause) in [
         ("0.29.1", "is not a value"),
-        ("latest", "is not a value"),
+        ("newest", "is not a value"),
+        ("latest", "0.44.0 cannot be built"),
         ("0.41.1", "has no tag or branch `v0.41.1`"),
         ("0.41.0-rc1", "has no tag or branch `v0.41.0-rc1`"),
         ("0.43.0", "LLAMA_CPP_VERSION does not hold one word"),
