@@ -93,16 +93,18 @@ fn setup_leaves_a_first_chat_nothing_to_compile_and_follows_a_drivers_upgrade() 
 #[ignore = "slow: systemd"]
 fn a_services_cache_is_filled_as_its_user_and_in_that_users_home() {
     // Root needs the powers that a workspace takes from the thread that makes it.
-    let workspace = std::thread::spawn(Workspace::shared).join().unwrap();
-    let root = tempfile::tempdir_in("/tmp").unwrap();
-    current::install_with_runner(&root.path().join("usr/local"));
+    let prepare = || {
+        let (workspace, root) = (Workspace::shared(), tempfile::tempdir_in("/tmp").unwrap());
+        current::install_with_runner(&root.path().join("usr/local"));
+        (simulated(&workspace, "bmg"), workspace, root)
+    };
+    let (mut warm, workspace, root) = std::thread::spawn(prepare).join().unwrap();
     let script = r#"cd "$0"; chmod 755 .; mkdir -p etc/systemd/system; install -d -o 900 -m 700 home
         echo ollama:x:900:900::/home:/bin/false >etc/passwd
         printf '[Service]\nExecStart=/usr/local/bin/ollama serve\nUser=ollama\n' >$1
         env | sed -E '/^(HOME|_)=/d; s/^/Environment=/' >>$1
         "$2" warm --root .
         find home ! -user 900 -printf 'not theirs: %p\n'"#;
-    let mut warm = simulated(&workspace, "bmg");
     warm.args(["bash", "-ec", script]).arg(root.path());
     warm.args(["etc/systemd/system/ollama.service", BUNDLE])
         .run()

@@ -8,6 +8,7 @@ family=$1 driver=$(realpath "$2") sycl=$(realpath "$(dirname "$0")/../../../reci
 
 # The loader takes the driver's libraries first, and the host's from /lib where it has none.
 options=(--unshare-net --unshare-pid --die-with-parent --proc /proc --dev /dev)
+options+=(--dir /usr --dir /etc) # Else they are closed to other users.
 options+=(--ro-bind /usr/bin /usr/bin --symlink usr/bin /bin --ro-bind /usr/lib/x86_64-linux-gnu /lib)
 options+=(--ro-bind "$driver/usr/lib" /usr/lib --symlink usr/lib/x86_64-linux-gnu /lib64)
 options+=(--ro-bind "$driver/etc/OpenCL" /etc/OpenCL)
