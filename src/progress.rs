@@ -63,6 +63,16 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// A bar that counts bytes, and goes when dropped.
+/// The first few items, and a count of the rest.
+pub fn some_of(items: &[impl Display]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<String> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
 pub fn transfer(name: &str, total: Option<u64>) -> ProgressBar {
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
     show(bar, "{bar:24.cyan} {bytes:>10} / {total_bytes:10} {wide_msg}")

@@ -69,7 +69,7 @@ impl Field {
             ("FARM_TOOLS", Path::new(CHECKOUT).join("tests/tools/farm")),
             ("SCRIPTS", peers.join("scripts")),
             ("TOOLS", peers.join("tools")),
-            ("DNNL_PACKAGE", Path::new(CHECKOUT).join("recipes/base/sycl/cmake/onednn")),
+            ("DNNL_PACKAGE", Path::new(CHECKOUT).join("recipes/base/sycl/cmake")),
             ("SERVER", server.address.clone().into()),
         ];
         let field = Self { variables: variables.into(), work, server, measured: BTreeMap::new() };

@@ -27,7 +27,8 @@ pub use ollama::{Ollama, RECIPE};
 pub use supplier::Supplier;
 
 use crate::install::stamp;
-use crate::system::{Error, Fault, describe, library, some_of};
+use crate::progress::some_of;
+use crate::system::{Error, Fault, describe, library};
 
 /// A plain transformer of half a gigabyte, under the Apache licence.
 pub const SMALL_MODEL: &str = "qwen3:0.6b";

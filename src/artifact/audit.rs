@@ -1,14 +1,16 @@
 //! The relocation audit: what loads after a move, and would still not work.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::path::Path;
 
 use globset::GlobMatcher;
-use serde::Serialize;
 
-use super::Error;
+use super::findings::{Finding, FindingKind};
+use super::mentions::{Form, Mention, OldPlaces};
+use super::prefix::Site;
 use super::scan::{Scanned, scan};
+use super::{Error, Manifest};
 use crate::closure::{Elf, Layout, Placed, Symbols};
 use crate::progress;
 use crate::store::{Entry, RelativePath, Tree};
@@ -24,6 +26,8 @@ const HOSTS_DATA: [&str; 24] = [
     "systemd", "terminfo", "themes", "zoneinfo",
 ];
 const HOSTS_PROGRAMS: [&str; 4] = ["/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"];
+/// Where some hosts have programs that others lack.
+const OPTIONAL_PROGRAMS: [&str; 2] = ["/usr/", "/opt/"];
 /// A program names its sources in its assertions, and never opens them.
 const SOURCES: [&str; 14] =
     ["S", "c", "cc", "cpp", "cu", "cxx", "f90", "go", "h", "hpp", "hxx", "inc", "rs", "s"];
@@ -32,118 +36,148 @@ const COMPILED: [&str; 3] = ["pyc", "a", "o"];
 
 #[derive(Default)]
 pub struct Audit {
-    /// The inputs whose files are searched, each with the folders that it was made in.
-    pub old_places: BTreeMap<String, Vec<String>>,
-    /// Of those folders, the ones that were the input's own root.
-    pub old_roots: BTreeMap<String, Vec<String>>,
+    /// The inputs whose files are searched.
+    pub inputs: BTreeMap<String, OldPlaces>,
     pub accept: Vec<GlobMatcher>,
-    /// Whether a finding is an error.
+    /// Whether every finding is an error.
     pub strict: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Finding {
-    pub path: RelativePath,
-    pub kind: FindingKind,
-    /// The first path or name of that kind in the file.
-    pub detail: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FindingKind {
-    OldPlace,
-    Interpreter,
-    Link,
-    SystemPath,
-    GlibcPrivate,
-    MovedDynamic,
-    UncheckedSymbols,
+/// What one reading of a file gave.
+pub(super) struct Examined {
+    pub scanned: Scanned,
+    pub findings: Vec<Finding>,
+    pub sites: Vec<Site>,
 }
 
 impl Audit {
+    fn accepts(&self, path: &RelativePath) -> bool {
+        self.accept.iter().any(|pattern| pattern.is_match(path))
+    }
+
     pub(super) fn examine(
         &self,
         path: &RelativePath,
         placed: &Placed,
         is_edited: bool,
         layout: &Layout,
-    ) -> io::Result<(Scanned, Vec<Finding>)> {
-        let input = placed.origin.as_ref().and_then(|origin| self.old_places.get(&origin.input));
-        let Some(old_places) = input.filter(|_| !has_extension(path.as_str(), &COMPILED)) else {
-            return Ok((scan(&placed.source, &[], |_, _| {})?, Vec::new()));
+    ) -> io::Result<Examined> {
+        let old = placed.origin.as_ref().and_then(|origin| {
+            self.inputs.get(&origin.input).filter(|old| old.covers(&origin.path))
+        });
+        let is_searched = !has_extension(path.as_str(), &COMPILED) && !self.accepts(path);
+        let Some(old) = old.filter(|_| is_searched) else {
+            let scanned = scan(&placed.source, &[], |_| {})?;
+            return Ok(Examined { scanned, findings: Vec::new(), sites: Vec::new() });
         };
-        let mut found = BTreeMap::new();
         let elf = Elf::open(&placed.source)?.ok();
         let interpreter =
             if placed.executable && elf.is_none() { interpreter_of(placed)? } else { None };
-        let mut folders: Vec<&str> = old_places.iter().map(String::as_str).collect();
+        let mut folders: Vec<&str> = old.all().collect();
         if !placed.vendor && (elf.is_some() || interpreter.is_some()) {
             folders.extend(SYSTEM_FOLDERS);
         }
-        let loaded = elf.as_ref().map(Elf::loaded_ranges);
-        let scanned = scan(&placed.source, &folders, |offset, named| {
+        let (loaded, mut mentions, mut on_host) =
+            (elf.as_ref().map(Elf::loaded_ranges), Vec::new(), None);
+        let scanned = scan(&placed.source, &folders, |mention| {
+            let Mention { at, path, .. } = &mention;
             let is_idle = loaded.as_ref().is_some_and(|loaded| {
-                has_extension(named, &SOURCES) || !loaded.iter().any(|part| part.contains(&offset))
+                has_extension(path, &SOURCES) || !loaded.iter().any(|part| part.contains(at))
             });
-            let is_old = |old: &String| std::path::Path::new(named).starts_with(old);
-            let kind = if old_places.iter().any(is_old) {
-                FindingKind::OldPlace
-            } else {
-                FindingKind::SystemPath
-            };
-            if !is_idle
-                && interpreter.as_deref() != Some(named)
-                && (kind == FindingKind::OldPlace || is_left_behind(named, layout))
+            if is_idle {
+                return;
+            }
+            if old.all().any(|old| old == mention.folder()) {
+                mentions.push(mention);
+            } else if on_host.is_none()
+                && interpreter.as_ref() != Some(path)
+                && !old.all().any(|old| Path::new(path).starts_with(old))
+                && is_left_behind(path, layout)
             {
-                found.entry(kind).or_insert_with(|| named.to_owned());
+                on_host = Some(mention.path);
             }
         })?;
 
-        let is_hosts = |program: &String| HOSTS_PROGRAMS.iter().any(|bin| program.starts_with(bin));
-        found.extend(
-            interpreter.filter(|it| !is_hosts(it)).map(|it| (FindingKind::Interpreter, it)),
-        );
-        if let Some(elf) = &elf {
-            let mut needs =
-                Symbols::read(elf).into_iter().flat_map(|it| it.version_needs.into_values());
-            let private = needs.find(|need| need.name == "GLIBC_PRIVATE");
-            found.extend(private.map(|need| (FindingKind::GlibcPrivate, need.library.to_owned())));
-            found.extend(
-                (is_edited && elf.has_appended_dynamic())
-                    .then(|| (FindingKind::MovedDynamic, "_DYNAMIC".to_owned())),
-            );
+        let form = match (&elf, scanned.has_nul) {
+            _ if placed.vendor => Form::Untouchable,
+            (Some(_), _) => Form::Program,
+            (None, true) => Form::Data,
+            (None, false) => Form::Text { interpreter: interpreter.as_deref() },
+        };
+        let mentions = old.sites(&placed.source, form, mentions, layout)?;
+        let sites = mentions.iter().filter_map(|(_, site)| *site).collect();
+        let found = |kind, detail: &str| Finding::new(kind, path.clone(), detail);
+        let mut findings: Vec<Finding> =
+            on_host.iter().map(|it| found(FindingKind::SystemPath, it)).collect();
+        let (starting, others): (Vec<_>, Vec<_>) = mentions
+            .iter()
+            .partition(|(mention, _)| mention.is_interpreter(interpreter.as_deref()));
+        // One that cannot be rewritten speaks for the file.
+        if let Some((mention, site)) = others.into_iter().min_by_key(|(_, site)| site.is_some()) {
+            let rewritten = site.is_some();
+            findings.push(Finding { rewritten, ..found(FindingKind::OldPlace, &mention.path) });
         }
-        let findings =
-            found.into_iter().map(|(kind, detail)| Finding { path: path.clone(), kind, detail });
-        Ok((scanned, findings.collect()))
+        if let Some(program) = &interpreter {
+            let rewritten = starting.first().map(|(_, site)| site.is_some());
+            findings.extend(judge_interpreter(program, rewritten).map(|kind| Finding {
+                rewritten: rewritten == Some(true),
+                ..found(kind, program)
+            }));
+        }
+        let of_elf = elf.iter().flat_map(|elf| judge_elf(elf, is_edited));
+        findings.extend(of_elf.map(|(kind, detail)| found(kind, &detail)));
+        Ok(Examined { scanned, findings, sites })
     }
 
-    /// Drops what is accepted, and reports the rest.
-    pub(super) fn conclude(
-        &self,
-        mut findings: BTreeSet<Finding>,
-        tree: &Tree,
-    ) -> Result<BTreeSet<Finding>, Error> {
-        for pattern in &self.accept {
-            if !tree.entries.keys().any(|path| pattern.is_match(path)) {
-                return Err(Error::AcceptsNothing(pattern.glob().to_string()));
-            }
-            findings.retain(|finding| !pattern.is_match(&finding.path));
+    /// Drops what is accepted, and fails if the rest is certain to break, or must not be there.
+    pub(super) fn conclude(&self, manifest: &mut Manifest, tree: &Tree) -> Result<(), Error> {
+        let matches =
+            |pattern: &&GlobMatcher| tree.entries.keys().any(|path| pattern.is_match(path));
+        if let Some(pattern) = self.accept.iter().find(|pattern| !matches(pattern)) {
+            return Err(Error::AcceptsNothing(pattern.glob().to_string()));
         }
-        findings.iter().for_each(progress::warn);
-        let files = findings.iter().map(|finding| &finding.path).collect::<BTreeSet<_>>().len();
-        let files = progress::count(files, "file");
-        match (findings.is_empty(), self.strict) {
-            (true, _) => {}
-            (false, true) => return Err(Error::NotRelocatable(files)),
-            (false, false) => progress::warn(format_args!(
-                "{files} may not work after a move; --accept (`accept` in a recipe) ignores \
-                 one, and --strict (`strict`) makes this an error"
-            )),
+        manifest.findings.retain(|finding| !self.accepts(&finding.path));
+        let is_error = |finding: &Finding| self.strict || finding.is_certain();
+        if !manifest.findings.iter().any(is_error) {
+            return Ok(());
         }
-        Ok(findings)
+        Err(Error::NotRelocatable {
+            files: manifest.count_found(is_error),
+            verb: if manifest.findings.iter().filter(|it| is_error(it)).all(Finding::is_certain) {
+                "would"
+            } else {
+                "may"
+            },
+            findings: manifest.describe_findings(is_error, usize::MAX).join("\n"),
+        })
     }
+}
+
+/// `rewritten` is known for one that lies in an old place.
+fn judge_interpreter(program: &str, rewritten: Option<bool>) -> Option<FindingKind> {
+    let is_in = |folders: &[&str]| folders.iter().any(|folder| program.starts_with(folder));
+    match rewritten {
+        Some(true) => Some(FindingKind::Interpreter),
+        _ if is_in(&HOSTS_PROGRAMS) => None,
+        None if is_in(&OPTIONAL_PROGRAMS) || !program.starts_with('/') => {
+            Some(FindingKind::Interpreter)
+        }
+        _ => Some(FindingKind::LostInterpreter),
+    }
+}
+
+fn judge_elf(elf: &Elf, is_edited: bool) -> impl Iterator<Item = (FindingKind, String)> {
+    let mut needs = Symbols::read(elf).into_iter().flat_map(|it| it.version_needs.into_values());
+    let private = needs.find(|need| need.name == "GLIBC_PRIVATE");
+    let payload = elf.payload().filter(|_| is_edited && elf.has_moved_payload());
+    [
+        private.map(|need| (FindingKind::GlibcPrivate, need.library.to_owned())),
+        payload.map(|it| (FindingKind::Payload, progress::count(it.len(), "byte"))),
+        (is_edited && elf.has_appended_dynamic())
+            .then(|| (FindingKind::MovedDynamic, "_DYNAMIC".to_owned())),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The links that lead to nothing in `tree`, and to nothing that every host has.
@@ -152,11 +186,7 @@ pub(super) fn dangling_links(tree: &Tree) -> impl Iterator<Item = Finding> {
         let Entry::Link { target } = entry else { return None };
         let is_sound = tree.resolve(path).is_some_and(|real| tree.get(&real).is_some())
             || ["/dev/", "/proc/", "/sys/"].iter().any(|kernel| target.starts_with(kernel));
-        (!is_sound).then(|| Finding {
-            path: path.clone(),
-            kind: FindingKind::Link,
-            detail: target.clone(),
-        })
+        (!is_sound).then(|| Finding::new(FindingKind::Link, path.clone(), target))
     })
 }
 
@@ -186,38 +216,5 @@ fn is_left_behind(path: &str, layout: &Layout) -> bool {
             layout.contains_key(names.join("/").as_str())
         }
         _ => false,
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, kind, detail } = self;
-        let detail = detail.escape_debug();
-        match kind {
-            FindingKind::OldPlace => {
-                write!(f, "{path} names {detail}, which does not move with it")
-            }
-            FindingKind::Interpreter => {
-                write!(f, "{path} is run by {detail}, which other machines lack")
-            }
-            FindingKind::Link => {
-                write!(f, "{path} is a link to {detail}, which is not in the artifact")
-            }
-            FindingKind::SystemPath => {
-                write!(f, "{path} looks for {detail} on the host, not in the artifact")
-            }
-            FindingKind::GlibcPrivate => write!(
-                f,
-                "{path} needs GLIBC_PRIVATE of {detail}, so it fits only the glibc that it came with"
-            ),
-            FindingKind::MovedDynamic => write!(
-                f,
-                "{path} had no room for a run path, so its own {detail} is out of date; few programs read that"
-            ),
-            FindingKind::UncheckedSymbols => write!(
-                f,
-                "{path} needs symbols that could not be checked, with no copy of {detail} here"
-            ),
-        }
     }
 }

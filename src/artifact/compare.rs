@@ -42,7 +42,18 @@ impl Verdict {
 }
 
 pub fn verify(artifact: &Artifact) -> Result<Verdict, Error> {
-    Ok(Verdict::between(&artifact.manifest.tree(), &artifact.contents()?))
+    let mut trees = [artifact.manifest.tree(), artifact.contents()?];
+    for tree in trees.iter_mut().filter(|_| artifact.is_unpacked()) {
+        tree.entries.retain(|path, _| !is_bytecode_cache(path));
+    }
+    Ok(Verdict::between(&trees[0], &trees[1]))
+}
+
+/// Python writes these beside its modules as it runs, and replaces those that came with them.
+pub fn is_bytecode_cache(path: &RelativePath) -> bool {
+    const FOLDER: &str = "__pycache__";
+    path.file_name() == FOLDER
+        || (path.parent().file_name() == FOLDER && path.as_str().rsplit('.').next() == Some("pyc"))
 }
 
 #[derive(Debug, Serialize)]
@@ -137,6 +148,7 @@ fn properties(manifest: &Manifest) -> Values {
         ("host glibc", host.floor.glibc.as_ref().map(ToString::to_string)),
         ("host GLIBCXX", host.floor.glibcxx.as_ref().map(ToString::to_string)),
         ("host CXXABI", host.floor.cxxabi.as_ref().map(ToString::to_string)),
+        ("host processor", host.processor.as_ref().map(ToString::to_string)),
         ("host libraries", Some(crate::recipe::list(&host.libraries))),
     ];
     let options =

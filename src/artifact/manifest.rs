@@ -5,10 +5,11 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use crate::closure::{AbiVersions, Edge, Soname};
-use crate::fetch::SkippedPatch;
-use crate::recipe::{InputPath, Kind};
+use super::prefix::Site;
+use super::{Error, Finding};
+use crate::closure::{AbiVersions, Edge, ProcessorLevel, Soname};
+use crate::fetch::{Pin, SkippedPatch};
+use crate::recipe::{InputPath, Kind, Upstream};
 use crate::store::{Budget, Digest, Entry, RelativePath, Tree};
 
 /// In the artifact's home: the manifest, the SBOM and the recipe.
@@ -29,6 +30,12 @@ pub struct Manifest {
     /// The programs and libraries that nothing else in the artifact loads.
     pub roots: BTreeSet<RelativePath>,
     pub edges: BTreeSet<Edge>,
+    /// What may break in a move, the worst first.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub findings: BTreeSet<Finding>,
+    /// In an installed copy: the place that its files now name, and have their hashes for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten_for: Option<String>,
     /// Everything but the manifest itself.
     pub files: BTreeMap<RelativePath, FileRecord>,
 }
@@ -42,6 +49,8 @@ pub struct Identity {
     pub options: BTreeMap<String, String>,
     pub key: Option<Digest>,
     pub license: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supplier: Option<String>,
     /// The folder that the artifact owns.
     pub home: RelativePath,
     /// What the recipe tells whoever installs it.
@@ -56,6 +65,8 @@ pub struct Identity {
 pub struct HostNeeds {
     #[serde(flatten)]
     pub floor: AbiVersions,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processor: Option<ProcessorLevel>,
     pub libraries: BTreeSet<Soname>,
     /// Files that must be there already where the artifact is unpacked.
     pub provided: BTreeSet<RelativePath>,
@@ -69,9 +80,27 @@ pub struct Package {
     pub kind: Option<Kind>,
     pub license: Option<String>,
     pub digest: Digest,
-    /// What its package URL needs beside these, for the SBOM alone.
-    #[serde(skip)]
-    pub qualifiers: Vec<(&'static str, String)>,
+    /// What its package URL needs beside these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub qualifiers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supplier: Option<String>,
+    /// The project whose code was taken from it, if that is not the package itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<Upstream>,
+}
+
+impl Package {
+    /// One that no registry has.
+    pub fn local(name: String, digest: Digest) -> Self {
+        let (version, kind, license, qualifiers, supplier, upstream) = Default::default();
+        Self { name, version, kind, license, digest, qualifiers, supplier, upstream }
+    }
+
+    pub fn pinned(pin: &Pin) -> Self {
+        let Pin { kind, name, version, license, digest, .. } = pin.clone();
+        Self { version, kind: Some(kind), license, ..Self::local(name, digest) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,6 +115,9 @@ pub struct FileRecord {
     /// Whether its run path, its interpreter or its pkg-config prefix was rewritten.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub edited: bool,
+    /// Where it names the artifact's root.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prefix: Vec<Site>,
 }
 
 impl FileRecord {
@@ -119,6 +151,10 @@ impl Manifest {
         Ok(manifest)
     }
 
+    pub fn render(&self) -> Result<String, Error> {
+        Some(pretty(self)).filter(|text| text.len() <= MAX_BYTES).ok_or(Error::ManifestTooLarge)
+    }
+
     /// Where the manifest lies in its artifact.
     pub fn path(&self) -> RelativePath {
         self.identity.home.join(&RelativePath::fixed(MANIFEST_FILE))
@@ -135,4 +171,8 @@ impl Manifest {
     pub fn unpacked_size(&self) -> u64 {
         self.files.values().fold(0, |sum, record| sum.saturating_add(record.entry.size()))
     }
+}
+
+pub(super) fn pretty(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("metadata is plain data") + "\n"
 }

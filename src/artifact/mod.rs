@@ -2,23 +2,30 @@
 
 mod audit;
 mod compare;
+mod findings;
 mod limits;
 mod manifest;
+mod mentions;
 mod pack;
 mod pkg_config;
+mod prefix;
 mod read;
-mod sbom;
+pub mod sbom;
 mod scan;
 mod why;
 mod write;
 
-pub use audit::{Audit, Finding};
-pub use compare::{Difference, FileChange, ValueChange, Verdict, diff, is_intact, verify};
+pub use audit::Audit;
+pub use compare::{
+    Difference, FileChange, ValueChange, Verdict, diff, is_bytecode_cache, is_intact, verify,
+};
+pub use findings::Finding;
 pub use manifest::{Identity, MANIFEST_FILE, METADATA_FOLDER, Manifest, Package};
+pub use mentions::OldPlaces;
 pub use pack::{Prebuilt, UNNAMED, USUAL_HOST_LIBRARIES};
 pub use read::{Artifact, in_lib64};
 pub use why::{Reason, Reasons};
-pub use write::{Staged, Written};
+pub use write::Staged;
 
 use crate::closure;
 use crate::store::{self, RelativePath, from_io_error};
@@ -55,9 +62,16 @@ pub enum Error {
     #[diagnostic(help("give that file another place"))]
     Reserved(RelativePath),
 
-    #[error("{0} may not work after a move")]
-    #[diagnostic(help("fix each one above, or ignore it with --accept (`accept` in a recipe)"))]
-    NotRelocatable(String),
+    #[error("{files} {verb} not work after a move\n{findings}")]
+    #[diagnostic(help("fix each one, or ignore it with --accept (`accept` in a recipe)"))]
+    NotRelocatable { files: String, verb: &'static str, findings: String },
+
+    #[error("{place} cannot be written into the files that name the old prefix: {files}")]
+    #[diagnostic(help(
+        "nothing was changed; choose a prefix so that this path {need}. \
+         Its packager can leave a file as it is with --accept (`accept` in a recipe)"
+    ))]
+    NoRoom { place: String, files: String, need: String },
 
     #[error("the artifact has no file that matches `{0}`")]
     #[diagnostic(help(

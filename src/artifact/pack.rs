@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::limits::SizeLimits;
 use super::manifest::{Identity, METADATA_FOLDER};
-use super::{Audit, Error, Staged, Written};
+use super::{Audit, Error, Manifest, OldPlaces, Staged};
 use crate::closure::{
     self, AbiVersions, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
 };
@@ -25,6 +25,7 @@ type Twins = BTreeMap<RelativePath, (u64, u64)>;
 pub struct Prebuilt {
     pub name: Option<Name>,
     pub version: Option<Name>,
+    pub supplier: Option<String>,
     pub root: PathBuf,
     pub search: Vec<PathBuf>,
     pub dlopen: Vec<Soname>,
@@ -41,7 +42,8 @@ pub struct Collected {
     pub rules: Rules,
     edited: BTreeSet<RelativePath>,
     twins: Twins,
-    old_places: BTreeMap<String, Vec<String>>,
+    old_places: BTreeMap<String, OldPlaces>,
+    search: Vec<PathBuf>,
     scratch: Scratch,
 }
 
@@ -49,7 +51,9 @@ impl Prebuilt {
     pub fn collect(&self) -> Result<Collected, Error> {
         let roots = names_of(&self.root)?;
         let (mut layout, twins) = self.list(&roots)?;
-        let mut old_places = BTreeMap::from([("tree".to_owned(), texts(&roots))]);
+        let is_padded = layout.contains_key("conda-meta");
+        let own = OldPlaces { roots: texts(&roots), is_padded, ..OldPlaces::default() };
+        let mut old_places = BTreeMap::from([("tree".to_owned(), own)]);
         for (number, folder) in (1..).zip(&self.search) {
             fs_err::read_dir(folder)?;
             // A library in PREFIX/lib may look for its data in PREFIX.
@@ -59,12 +63,14 @@ impl Prebuilt {
                     && it.pop()
                     && it != Path::new("/usr")
             });
-            old_places.insert(format!("search-{number}"), texts(&prefixes));
+            let old = OldPlaces { others: texts(&prefixes), ..OldPlaces::default() };
+            old_places.insert(format!("search-{number}"), old);
         }
         let usual = USUAL_HOST_LIBRARIES.into_iter().filter_map(|name| name.parse().ok());
         let rules = Rules {
             libdir: RelativePath::fixed("lib"),
             dlopen: BTreeMap::new(),
+            optional_callers: BTreeSet::new(),
             dlopen_anywhere: self.dlopen.clone(),
             provided: Layout::new(),
             library_path: Vec::new(),
@@ -80,24 +86,25 @@ impl Prebuilt {
             trust_absent_host: true,
             plugins: self.plugins.clone(),
         };
-        let search = |name: &Soname| -> Vec<Placed> {
-            // The origin names the folder by its number, since its path differs between machines.
-            let found = (1..).zip(&self.search).filter_map(|(number, folder)| {
-                let file = fs_err::canonicalize(folder.join(name.as_str())).ok();
-                let (input, path) =
-                    (format!("search-{number}"), name.inside(&RelativePath::root()));
-                placed(file.filter(|file| file.is_file())?, input, path).ok()
-            });
-            found.collect()
-        };
+        let search = |name: &Soname| find(&self.search, name);
         let scratch = Scratch::temporary()?;
         let edited = closure::collect(&mut layout, &rules, &search, scratch.path())?;
         let identity = Identity {
             name: self.name.as_ref().map_or(UNNAMED, Name::as_str).to_owned(),
             version: self.version.as_ref().map(Name::to_string),
+            supplier: self.supplier.clone(),
             ..Identity::default()
         };
-        Ok(Collected { identity, layout, rules, edited, twins, old_places, scratch })
+        Ok(Collected {
+            identity,
+            layout,
+            rules,
+            edited,
+            twins,
+            old_places,
+            search: self.search.clone(),
+            scratch,
+        })
     }
 
     /// The metadata of an earlier packing is left out, since it is written afresh.
@@ -134,6 +141,17 @@ impl Prebuilt {
         }
         Ok((layout, twins))
     }
+}
+
+/// Each file of that name in `folders`.
+fn find(folders: &[PathBuf], name: &Soname) -> Vec<Placed> {
+    // The origin names the folder by its number, since its path differs between machines.
+    let found = (1..).zip(folders).filter_map(|(number, folder)| {
+        let file = fs_err::canonicalize(folder.join(name.as_str())).ok();
+        let (input, path) = (format!("search-{number}"), name.inside(&RelativePath::root()));
+        placed(file.filter(|file| file.is_file())?, input, path).ok()
+    });
+    found.collect()
 }
 
 /// A folder's absolute path as it was given, and free of links.
@@ -174,14 +192,14 @@ impl Collected {
         mut audit: Audit,
         archive: impl Write,
         workers: usize,
-    ) -> Result<Written, Error> {
-        let Self { identity, layout, rules, edited, twins, old_places, scratch } = self;
-        audit.old_roots = [("tree".to_owned(), old_places["tree"].clone())].into();
-        audit.old_places = old_places;
+    ) -> Result<Manifest, Error> {
+        let Self { identity, layout, rules, edited, twins, old_places, search, scratch } = self;
+        audit.inputs = old_places;
         let staged = Staged {
             identity,
             layout,
             rules: &rules,
+            search: &|name| find(&search, name),
             edited,
             twins,
             audit: &audit,

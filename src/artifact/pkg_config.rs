@@ -20,7 +20,9 @@ impl Staged<'_> {
             let is_fixable = !placed.vendor
                 && place.extension().is_some_and(|extension| extension == "pc")
                 && place.ends_with(inside);
-            let Some(roots) = self.audit.old_roots.get(input).filter(|_| is_fixable) else {
+            let Some(roots) =
+                self.audit.inputs.get(input).filter(|_| is_fixable).map(|it| &it.roots)
+            else {
                 continue;
             };
             let mut bytes = Vec::new();

@@ -11,6 +11,7 @@ use rustix::process::geteuid;
 use super::Error;
 use super::manifest::{FileRecord, MANIFEST_FILE, Manifest};
 use crate::fetch::Compression;
+use crate::progress;
 use crate::store::{self, Digest, Entry, Member, RelativePath, Tree, TreeWriter, read_tar};
 
 /// How far below a folder its manifest is looked for.
@@ -86,6 +87,25 @@ impl Artifact {
         let home = root.join(&self.manifest.identity.home);
         let form = Form::Unpacked(Unpacked { root: root.to_owned(), home });
         Self { manifest: self.manifest.clone(), form, label: self.label.clone() }
+    }
+
+    /// As [`Self::copy_in`], for a copy whose root will be at `place`: the files that name the old
+    /// prefix are rewritten first.
+    pub fn rewrite_copy(&self, writer: &mut TreeWriter, place: &Path) -> Result<Self, Error> {
+        let mut copy = self.copy_in(&writer.folder().root);
+        let tied = self.manifest.tied_files().count();
+        if tied > 0 {
+            copy.manifest = self.manifest.rewrite_for(place, writer)?;
+            progress::say(
+                "Rewrote",
+                format_args!("{} for {}", progress::count(tied, "file"), place.display()),
+            );
+        }
+        Ok(copy)
+    }
+
+    pub fn is_unpacked(&self) -> bool {
+        matches!(self.form, Form::Unpacked(_))
     }
 
     /// Where one of its files is, unless it is still in an archive.

@@ -6,55 +6,62 @@ use std::path::Path;
 
 use memchr::memmem;
 
+use super::mentions::Mention;
 use crate::store::{Digest, HOLE_BYTES, Hashing, is_hole};
 
-/// The most of a path that is shown.
+/// The most of a path that is kept, after its folder.
 const MAX_PATH: usize = 240;
 /// What may stand before or after a path in a string, a script or a setting.
 const DELIMITERS: &[u8] = b"\0\t\n\r \"'`=:;,!()<>[]";
+/// What may also end one.
+const ENDINGS: &[u8] = b"&\\|}";
 
 pub struct Scanned {
     pub digest: Digest,
     pub size: u64,
     /// Its runs of zeros, in whole blocks.
     pub holes: Vec<Range<u64>>,
+    pub has_nul: bool,
 }
 
-/// Calls `visit` with the offset and the text of each path in or at one of `folders`.
-pub fn scan(
-    file: &Path,
-    folders: &[&str],
-    mut visit: impl FnMut(u64, &str),
-) -> io::Result<Scanned> {
+/// Calls `visit` with each path in or at one of `folders`.
+pub fn scan(file: &Path, folders: &[&str], mut visit: impl FnMut(Mention)) -> io::Result<Scanned> {
     let finders: Vec<_> = folders.iter().map(memmem::Finder::new).collect();
     let (mut file, mut hashing) = (fs_err::File::open(file)?, Hashing::new(io::sink()));
-    let mut holes: Vec<Range<u64>> = Vec::new();
+    let (mut holes, mut has_nul): (Vec<Range<u64>>, _) = (Vec::new(), false);
     // The end of one block stays for the next, and all before `searched` has been looked at.
-    let (mut window, mut searched) = (Vec::with_capacity(HOLE_BYTES + 2 * MAX_PATH), 0);
+    let overlap = folders.iter().map(|folder| folder.len() + MAX_PATH).max().unwrap_or_default();
+    let (mut window, mut searched) = (Vec::with_capacity(HOLE_BYTES + 2 * overlap), 0);
     loop {
         let (kept, start) = (window.len(), hashing.size());
         let is_last = (&mut file).take(HOLE_BYTES as u64).read_to_end(&mut window)? < HOLE_BYTES;
         hashing.write_all(&window[kept..])?;
+        has_nul = has_nul || memchr::memchr(0, &window[kept..]).is_some();
         if is_hole(&window[kept..]) {
             match holes.last_mut().filter(|hole| hole.end == start) {
                 Some(hole) => hole.end = hashing.size(),
                 None => holes.push(start..hashing.size()),
             }
         }
-        let end = if is_last { window.len() } else { window.len() - MAX_PATH };
+        let end = if is_last { window.len() } else { window.len() - overlap };
         for finder in &finders {
             let found = finder.find_iter(&window).filter(|at| (searched..end).contains(at));
             for at in found {
                 if let Some(path) = path_at(&window, at, finder.needle()) {
-                    visit(start - kept as u64 + at as u64, &String::from_utf8_lossy(path));
+                    visit(Mention {
+                        at: start - kept as u64 + at as u64,
+                        path: String::from_utf8_lossy(path).into_owned(),
+                        length: finder.needle().len(),
+                        is_assigned: matches!(window[..at], [.., b'='] | [.., b'=', b'"' | b'\'']),
+                    });
                 }
             }
         }
         if is_last {
             let (digest, size) = hashing.finish();
-            return Ok(Scanned { digest, size, holes });
+            return Ok(Scanned { digest, size, holes, has_nul });
         }
-        searched = MAX_PATH;
+        searched = overlap;
         window.drain(..end - searched);
     }
 }
@@ -66,9 +73,9 @@ fn path_at<'a>(text: &'a [u8], at: usize, folder: &[u8]) -> Option<&'a [u8]> {
         || [&b"-I"[..], b"-L", b":-", b"file://"].iter().any(|lead| before.ends_with(lead))
         // One of several names does not turn up by chance, as `/env` does in `/usr/bin/env`.
         || folder[1..].contains(&b'/');
-    let tail = &rest[folder.len()..rest.len().min(MAX_PATH).max(folder.len())];
-    let length =
-        tail.iter().take_while(|byte| !DELIMITERS.contains(byte) && **byte >= b' ').count();
+    let tail = &rest[folder.len()..rest.len().min(folder.len() + MAX_PATH)];
+    let ends = |byte: &u8| DELIMITERS.contains(byte) || ENDINGS.contains(byte) || *byte < b' ';
+    let length = tail.iter().position(ends).unwrap_or(tail.len());
     (starts && (length == 0 || tail[0] == b'/')).then(|| &rest[..folder.len() + length])
 }
 
@@ -80,7 +87,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs_err::write(&file, bytes).unwrap();
         let mut found = Vec::new();
-        let scanned = scan(file.path(), &["/env"], |at, path| found.push((at, path.to_owned())));
+        let scanned = scan(file.path(), &["/env"], |it| found.push((it.at, it.path)));
         assert_eq!(scanned.unwrap().digest, Digest::of(bytes));
         found
     }

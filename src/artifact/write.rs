@@ -9,13 +9,14 @@ use std::path::Path;
 use rayon::prelude::*;
 use zstd::stream::raw::CParameter;
 
-use super::audit::{Audit, Finding, FindingKind, dangling_links};
+use super::audit::{Audit, Examined, dangling_links};
+use super::findings::{Finding, FindingKind};
 use super::limits::SizeLimits;
 use super::manifest::{
-    FORMAT, FileRecord, HostNeeds, Identity, MAX_BYTES, METADATA_FOLDER, Manifest, Package,
+    FORMAT, FileRecord, HostNeeds, Identity, METADATA_FOLDER, Manifest, Package, pretty,
 };
 use super::{Error, sbom};
-use crate::closure::{self, Layout, Node, Placed, Rules};
+use crate::closure::{self, Layout, Node, Placed, Rules, Soname};
 use crate::lock::PLATFORM;
 use crate::store::{Digest, Entry, RelativePath, TarWriter};
 
@@ -33,6 +34,8 @@ pub struct Staged<'a> {
     pub identity: Identity,
     pub layout: Layout,
     pub rules: &'a Rules,
+    /// What the search folders have under a name.
+    pub search: &'a (dyn Fn(&Soname) -> Vec<Placed> + Sync),
     pub edited: BTreeSet<RelativePath>,
     pub packages: Vec<Package>,
     /// The package that each file came from.
@@ -42,11 +45,6 @@ pub struct Staged<'a> {
     pub audit: &'a Audit,
     /// For files that are made here.
     pub scratch: &'a Path,
-}
-
-pub struct Written {
-    pub manifest: Manifest,
-    pub findings: BTreeSet<Finding>,
 }
 
 /// What one reading of a file, folder or link gave.
@@ -76,7 +74,7 @@ impl Staged<'_> {
     }
 
     /// Proves and audits the tree, then writes it. The bytes do not depend on `workers`.
-    pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Written, Error> {
+    pub fn write(mut self, archive: impl Write, workers: usize) -> Result<Manifest, Error> {
         self.relocate_pkg_config_files()?;
         let mut limits = SizeLimits::default();
         self.layout.iter().try_for_each(|(path, node)| limits.count(path, node))?;
@@ -91,8 +89,24 @@ impl Staged<'_> {
             findings.extend(found.findings);
         }
         let proof = closure::prove(&self.layout, self.rules)?;
+        for (kind, found) in [
+            (FindingKind::RefusedPlugin, proof.refused),
+            (FindingKind::Processor, proof.above_processor),
+            (FindingKind::LateSymbols, proof.bound_late),
+            (FindingKind::UncheckedSymbols, proof.unchecked),
+        ] {
+            findings
+                .extend(found.into_iter().map(|(path, detail)| Finding::new(kind, path, detail)));
+        }
+        // Most such names are of libraries that the file does without.
+        let offered = proof.unfound.into_iter().filter(|(_, name)| !(self.search)(name).is_empty());
+        findings.extend(
+            offered
+                .map(|(path, name)| Finding::new(FindingKind::OpenedLibrary, path, name.as_str())),
+        );
         let host = HostNeeds {
             floor: proof.floor,
+            processor: proof.processor,
             libraries: proof.host_libraries,
             provided: self.rules.provided.keys().cloned().collect(),
         };
@@ -104,6 +118,8 @@ impl Staged<'_> {
             packages: self.packages.clone(),
             roots: proof.roots,
             edges: proof.edges,
+            findings,
+            rewritten_for: None,
             files,
         };
         let sbom_path = RelativePath::fixed(METADATA_FOLDER).join(&RelativePath::fixed(sbom::FILE));
@@ -119,13 +135,11 @@ impl Staged<'_> {
         for path in self.rules.provided.keys() {
             at_run_time.insert(path.clone(), Entry::Directory);
         }
-        findings.extend(dangling_links(&at_run_time));
-        let (unchecked, kind) = (proof.unchecked.into_iter(), FindingKind::UncheckedSymbols);
-        findings.extend(unchecked.map(|(path, detail)| Finding { path, kind, detail }));
-        let findings = self.audit.conclude(findings, &at_run_time)?;
+        manifest.findings.extend(dangling_links(&at_run_time));
+        self.audit.conclude(&mut manifest, &at_run_time)?;
         drop(at_run_time);
         self.archive(&manifest, &holes, compressor(archive, workers)?)?.finish()?.flush()?;
-        Ok(Written { manifest, findings })
+        Ok(manifest)
     }
 
     fn archive<W: Write>(
@@ -136,10 +150,7 @@ impl Staged<'_> {
     ) -> Result<W, Error> {
         let mut tar = TarWriter::new(writer);
         // The manifest goes first, so that reading it does not decompress the rest.
-        let text = pretty(manifest);
-        if text.len() > MAX_BYTES {
-            return Err(Error::ManifestTooLarge);
-        }
+        let text = manifest.render()?;
         let entry =
             Entry::File { digest: Digest::of(&text), size: text.len() as u64, executable: false };
         tar.append(&manifest.path(), &entry, || Ok(text.as_bytes()))?;
@@ -169,14 +180,15 @@ impl Staged<'_> {
     }
 
     fn survey(&self, path: &RelativePath, node: &Node) -> io::Result<Surveyed> {
-        let (edited, mut holes, mut findings) =
-            (self.edited.contains(path), Vec::new(), Vec::new());
+        let edited = self.edited.contains(path);
+        let (mut holes, mut findings, mut prefix) = Default::default();
         let (entry, origin) = match node {
             Node::Directory => (Entry::Directory, None),
             Node::Link(target) => (Entry::Link { target: target.clone() }, None),
             Node::File(placed) => {
                 let scanned;
-                (scanned, findings) = self.audit.examine(path, placed, edited, &self.layout)?;
+                Examined { scanned, findings, sites: prefix } =
+                    self.audit.examine(path, placed, edited, &self.layout)?;
                 let zeros: u64 = scanned.holes.iter().map(|hole| hole.end - hole.start).sum();
                 if zeros >= MIN_SPARSE_BYTES.max(scanned.size / 2) {
                     holes = scanned.holes;
@@ -186,13 +198,10 @@ impl Staged<'_> {
                 (Entry::File { digest, size, executable }, origin)
             }
         };
-        let record = FileRecord { entry, origin, package: self.owners.get(path).cloned(), edited };
+        let record =
+            FileRecord { entry, origin, package: self.owners.get(path).cloned(), edited, prefix };
         Ok(Surveyed { record, holes, findings })
     }
-}
-
-fn pretty(value: &impl serde::Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("metadata is plain data") + "\n"
 }
 
 /// zstd gives the same bytes for one worker as for many, but other bytes for none.

@@ -1,8 +1,11 @@
 //! Keeps what a rebuild has contradicted, and all that is made from it, from being passed on.
 
+use std::path::Path;
+
 use super::graph::{StoredRun, stored_runs};
 use super::{Built, Error, Origin, Target};
-use crate::store::Store;
+use crate::artifact::Artifact;
+use crate::store::{Digest, Store};
 
 impl Built {
     /// To be called before the target's artifact is signed or pushed.
@@ -13,6 +16,18 @@ impl Built {
         // The commonest case is spared the planning.
         if store.has_contradictions()? { require_sound_parts(store, target) } else { Ok(()) }
     }
+}
+
+/// For an artifact that is known by its archive or folder alone.
+pub fn require_uncontradicted(
+    store: &Store,
+    artifact: &Artifact,
+    file: &Path,
+) -> Result<(), Error> {
+    let identity = &artifact.manifest.identity;
+    let Some(key) = identity.key.filter(|key| store.was_contradicted(*key)) else { return Ok(()) };
+    let is_confirmed = Digest::of_file(file).is_ok_and(|(digest, _)| store.may_share(key, digest));
+    if is_confirmed { Ok(()) } else { Err(Error::Contradicted(identity.name.clone())) }
 }
 
 /// A step that is not reproducible may also be behind an artifact that was never rebuilt.

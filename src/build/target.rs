@@ -89,6 +89,7 @@ impl<'a> Target<'a> {
                 .collect(),
             key: Some(self.key),
             license: recipe.definition.license.clone(),
+            supplier: recipe.definition.supplier.clone(),
             home: self.definition().home.clone(),
             labels: self.definition().labels.clone(),
             skipped_patches: BTreeSet::new(),

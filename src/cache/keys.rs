@@ -1,4 +1,4 @@
-//! Keys and signatures in minisign's formats.
+//! Keys and signatures in minisign's formats, and the same keys as cosign takes them.
 
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use minisign::{KeyPair, PublicKey, SignatureBox};
+use ring::signature::Ed25519KeyPair;
 
 use super::Error;
 use crate::store::create_file;
@@ -16,6 +17,11 @@ const MAX_FILE_BYTES: u64 = 16 << 10;
 const KEY_START: &str = "RW";
 const PUBLIC_KEY_BYTES: usize = 42;
 const SECRET_KEY_BYTES: usize = 158;
+/// Where those bytes hold the Ed25519 key itself, and a secret one's seed.
+const PUBLIC_PART: std::ops::Range<usize> = 10..42;
+const SEED_PART: std::ops::Range<usize> = 62..94;
+/// What precedes an Ed25519 key in X.509's `SubjectPublicKeyInfo` (RFC 8410).
+const KEY_INFO_START: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
 #[derive(Clone)]
 pub struct TrustedKey(PublicKey);
@@ -50,6 +56,13 @@ impl TrustedKey {
     /// As `--trust` takes it.
     pub fn text(&self) -> String {
         self.0.to_base64()
+    }
+
+    /// As `cosign verify --key` takes it.
+    pub fn pem(&self) -> String {
+        let info =
+            BASE64_STANDARD.encode([KEY_INFO_START, &self.0.to_bytes()[PUBLIC_PART]].concat());
+        format!("-----BEGIN PUBLIC KEY-----\n{info}\n-----END PUBLIC KEY-----\n")
     }
 
     pub fn has_signed_file(&self, content: impl Read + Seek, signature: &[u8]) -> bool {
@@ -92,6 +105,12 @@ impl SecretKey {
         Ok(minisign::sign(public, &self.secret, content, Some(comment), Some("signed by bundle"))?
             .into())
     }
+
+    /// A plain Ed25519 signature, in base64. minisign signs only hashes, so neither passes for the other.
+    pub fn sign_bare(&self, message: &[u8]) -> String {
+        let pair = Ed25519KeyPair::from_seed_unchecked(&self.secret.to_bytes()[SEED_PART]);
+        BASE64_STANDARD.encode(pair.expect("a seed has 32 bytes").sign(message))
+    }
 }
 
 /// The error never repeats an argument that may be a key's own text.
@@ -115,20 +134,30 @@ fn decode(bytes: &[u8]) -> Option<Vec<u8>> {
         .find(|bytes| [PUBLIC_KEY_BYTES, SECRET_KEY_BYTES].contains(&bytes.len()))
 }
 
-/// Writes a new pair. Returns the secret key's file, the public key's, and the public key.
-pub fn generate_keys(folder: &Path) -> Result<(PathBuf, PathBuf, String), Error> {
-    let (secret_file, public_file) = (folder.join("bundle.key"), folder.join("bundle.pub"));
-    if public_file.exists() {
-        return Err(Error::KeyExists(public_file));
+#[derive(serde::Serialize)]
+pub struct KeyFiles {
+    pub secret_file: PathBuf,
+    pub public_file: PathBuf,
+    /// The public key again, for cosign.
+    pub pem_file: PathBuf,
+    pub public_key: String,
+}
+
+pub fn generate_keys(folder: &Path) -> Result<KeyFiles, Error> {
+    let [secret_file, public_file, pem_file] =
+        ["key", "pub", "pem"].map(|it| folder.join(format!("bundle.{it}")));
+    if let Some(taken) = [&public_file, &pem_file].into_iter().find(|file| file.exists()) {
+        return Err(Error::KeyExists(taken.clone()));
     }
     let KeyPair { pk, sk } = KeyPair::generate_unencrypted_keypair()?;
-    let secret = sk.to_box(Some("bundle secret key"))?.into_string();
-    for (path, text, mode) in
-        [(&secret_file, secret, 0o600), (&public_file, pk.to_box()?.into_string(), 0o644)]
-    {
+    for (path, text, mode) in [
+        (&secret_file, sk.to_box(Some("bundle secret key"))?.into_string(), 0o600),
+        (&public_file, pk.to_box()?.into_string(), 0o644),
+        (&pem_file, TrustedKey(pk.clone()).pem(), 0o644),
+    ] {
         if !create_file(path, mode, |file| file.write_all(text.as_bytes()))? {
             return Err(Error::KeyExists(path.clone()));
         }
     }
-    Ok((secret_file, public_file, pk.to_base64()))
+    Ok(KeyFiles { secret_file, public_file, pem_file, public_key: pk.to_base64() })
 }

@@ -26,7 +26,7 @@ pub use entry::{Blob, CacheEntry};
 pub use error::Error;
 use error::Unusable;
 pub use index::{Indexer, Lookup, Passed, Row, Wanted};
-pub use keys::{SecretKey, TrustedKey, generate_keys};
+pub use keys::{KeyFiles, SecretKey, TrustedKey, generate_keys};
 pub use push::{Content, Publisher, Pushed};
 use registry::Access;
 pub use thin::{Published, Split};

@@ -101,6 +101,7 @@ impl Arguments {
             }
         })?;
         traced.transpose().map_err(file_error)?;
+        Artifact::open(&artifact.path)?.manifest.warn_packager();
         let verb = if artifact.from == Origin::Build { "Built" } else { "Fresh" };
         progress::say(
             verb,

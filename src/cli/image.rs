@@ -9,6 +9,8 @@ use serde::Serialize;
 use crate::arc::Supplier;
 use crate::arc::image::{self, DriverPackage};
 use crate::artifact::Artifact;
+use crate::build::require_uncontradicted;
+use crate::cache::SecretKey;
 use crate::cli::Context;
 use crate::cli::caches::{Supplied, Trusted};
 use crate::cli::report::{Outcome, Report, file_error, size};
@@ -48,9 +50,13 @@ pub struct Arguments {
     #[arg(long, value_name = "DEB", num_args = 0..)]
     driver: Option<Vec<DriverPackage>>,
 
-    /// Send the image to a registry
+    /// Send the image to a registry; give it again for each further tag
     #[arg(long, value_name = "NAME:TAG", value_parser = tagged)]
-    push: Option<Reference>,
+    push: Vec<Reference>,
+
+    /// Attach a signature, the SBOM and the provenance to what is pushed, with the key in this file
+    #[arg(long, value_name = "SECRETKEY", requires = "push")]
+    sign: Option<String>,
 
     /// What `docker load` calls the image; by default `localhost/NAME:latest`
     #[arg(long, value_name = "NAME[:TAG]", value_parser = tagged)]
@@ -63,6 +69,10 @@ pub struct Arguments {
     /// Set a variable
     #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
     variables: Vec<(String, String)>,
+
+    /// Set a label, such as `org.opencontainers.image.source`
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = variable)]
+    labels: Vec<(String, String)>,
 
     /// Run as this user, not as root
     #[arg(long, value_name = "USER[:GROUP]", value_parser = user)]
@@ -97,7 +107,12 @@ struct Made {
     /// What `docker load` calls it.
     name: String,
     path: Option<PathBuf>,
+    /// The first of `tags`.
     pushed: Option<String>,
+    tags: Vec<String>,
+    /// What cosign verifies the signature with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    public_key: Option<String>,
     layers: Vec<MadeLayer>,
     unsupported_gpus: Vec<&'static str>,
 }
@@ -111,12 +126,13 @@ struct MadeLayer {
 
 impl Arguments {
     pub fn run(mut self, context: &Context) -> Outcome {
-        if self.push.is_some() && context.offline {
+        if !self.push.is_empty() && context.offline {
             return Err(Usage::new("--push needs the network", "leave out --offline").into());
         }
         if let Some(path) = &self.out {
             require_replaceable(path, Image::wrote)?;
         }
+        let signer = self.sign.as_deref().map(SecretKey::load).transpose()?;
         let system = System::at(Path::new("/")).map_err(file_error)?;
         let channel = self.caches.channel(context, &system, &self.selection.recipe)?;
         let (store, supplier) = (context.store()?, self.caches.supplier(context, channel)?);
@@ -124,8 +140,16 @@ impl Arguments {
         let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
         let file = obtain(&mut self.selection, output, &supplier, &self.caches.given)?;
         let artifact = Artifact::open(&file)?;
+        if signer.is_some() {
+            require_uncontradicted(&store, &artifact, &file)?;
+        }
         let name = self.name(&artifact)?;
-        let start = Start { variables: self.variables, user: self.user, ports: self.ports };
+        let start = Start {
+            variables: self.variables,
+            user: self.user,
+            ports: self.ports,
+            labels: self.labels,
+        };
         let server = self.entrypoint.is_none().then(|| image::server(&artifact.manifest));
         let server = server.transpose()?;
         let mut draft = Draft::new(&builder.fetcher, &artifact, self.base.as_ref(), &start)?;
@@ -139,9 +163,9 @@ impl Arguments {
         if let Some(path) = &path {
             image.write(path, &name).map_err(crate::system::Error::from)?;
         }
-        if let Some(name) = &self.push {
-            image.push(name)?;
-        }
+        self.push.iter().try_for_each(|name| image.push(name, signer.as_ref()))?;
+        let tags: Vec<_> =
+            self.push.iter().map(|name| format!("{name}@{}", image.digest())).collect();
         let layers = image.layers.iter().map(|layer| MadeLayer {
             name: layer.name,
             digest: layer.blob.digest,
@@ -151,7 +175,9 @@ impl Arguments {
             digest: image.digest(),
             name: name.whole(),
             path,
-            pushed: self.push.map(|name| format!("{name}@{}", image.digest())),
+            pushed: tags.first().cloned(),
+            tags,
+            public_key: signer.map(|signer| signer.public.pem()),
             layers: layers.collect(),
             unsupported_gpus,
         })
@@ -197,7 +223,7 @@ impl fmt::Display for Made {
             writeln!(f, "{name:12} {:>9}  {}", size(*bytes), digest.short())?;
         }
         writeln!(f, "{} {}", self.name, self.digest)?;
-        self.pushed.iter().try_for_each(|name| writeln!(f, "{name}"))?;
+        self.tags.iter().try_for_each(|name| writeln!(f, "{name}"))?;
         self.path.iter().try_for_each(|path| writeln!(f, "{}", path.display()))
     }
 }

@@ -59,16 +59,16 @@ impl Arguments {
             }
         }
         let recipe = folder.join(name);
-        let lockfile = with_pins(name)?;
+        let lockfile = variants.iter().any(has_own_pins).then(|| with_pins(name)).transpose()?;
         for (path, _) in &files {
             replace_file(&folder.join(path), |file| {
                 io::copy(&mut Place::Shipped(path.clone()).open()?, file).map(drop)
             })
             .map_err(file_error)?;
         }
-        lockfile.write(Path::new(LOCKFILE))?;
-        let files =
-            files.into_iter().map(|(path, _)| folder.join(path)).chain([LOCKFILE.into()]).collect();
+        lockfile.iter().try_for_each(|lockfile| lockfile.write(Path::new(LOCKFILE)))?;
+        let files = files.into_iter().map(|(path, _)| folder.join(path));
+        let files = files.chain(lockfile.map(|_| LOCKFILE.into())).collect();
         context.finish(&Copied { recipe, files })
     }
 }
@@ -77,7 +77,7 @@ impl Arguments {
 /// that is not listed may read more of that.
 fn files_of(name: &str, variants: &[Recipe]) -> Result<BTreeSet<(PathBuf, Digest)>, store::Error> {
     let own = Place::Shipped(name.into());
-    let read: BTreeSet<&Place> = variants.iter().flat_map(Recipe::places).chain([&own]).collect();
+    let read: BTreeSet<Place> = variants.iter().flat_map(Recipe::own_places).chain([own]).collect();
     let shipped =
         Place::Shipped(PathBuf::new()).scan()?.entries.into_iter().filter_map(|(path, entry)| {
             let Entry::File { digest, .. } = entry else { return None };
@@ -87,6 +87,12 @@ fn files_of(name: &str, variants: &[Recipe]) -> Result<BTreeSet<(PathBuf, Digest
                 .then_some((path.clone(), digest))
         });
     Ok(shipped.collect())
+}
+
+/// What it borrows by way of `shipped:` is pinned inside this program.
+fn has_own_pins(recipe: &Recipe) -> bool {
+    let mut sources = recipe.definition.source.iter();
+    sources.any(|(name, source)| recipe.is_own(name) && source.request().is_some())
 }
 
 /// This folder's lockfile, with the shipped pins added where it has none of its own.

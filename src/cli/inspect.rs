@@ -8,7 +8,7 @@ use super::Context;
 use super::report::{Outcome, Report, size};
 use crate::artifact::{Artifact, METADATA_FOLDER, Manifest};
 use crate::progress::count;
-use crate::recipe::list;
+use crate::recipe::{Upstream, list};
 use crate::store::{Entry, RelativePath, Tree};
 
 #[derive(clap::Args)]
@@ -60,7 +60,11 @@ impl fmt::Display for Manifest {
             writeln!(f, "\nPackages")?;
         }
         for package in &self.packages {
-            let label = format!("{} {}", package.name, package.version);
+            let mut label = format!("{} {}", package.name, package.version);
+            if let Some(url) = package.upstream.as_ref().map(Upstream::url) {
+                label =
+                    format!("{} {}, from {label}", url.name(), url.version().unwrap_or_default());
+            }
             writeln!(
                 f,
                 "  {label:32}  {}",
@@ -75,7 +79,19 @@ impl fmt::Display for Manifest {
             writeln!(f, "  {}, of {}: {}", skipped.patch, skipped.source, skipped.reason)?;
         }
 
+        if let Some(place) = &self.rewritten_for {
+            writeln!(f, "\nRewritten for {place}: {}", count(self.tied_files().count(), "file"))?;
+        }
+        if !self.findings.is_empty() {
+            writeln!(f, "\nWhat may break in a move")?;
+        }
+        let causes = self.describe_findings(|_| true, usize::MAX);
+        causes.iter().flat_map(|it| it.lines()).try_for_each(|line| writeln!(f, "  {line}"))?;
+
         writeln!(f, "\nThe host provides")?;
+        host.processor
+            .iter()
+            .try_for_each(|level| writeln!(f, "  a processor of {level} or later"))?;
         for (name, version) in [
             ("glibc", &host.floor.glibc),
             ("GLIBCXX", &host.floor.glibcxx),

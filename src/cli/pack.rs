@@ -32,6 +32,10 @@ pub struct Arguments {
     #[arg(long, value_name = "VERSION")]
     version: Option<Name>,
 
+    /// Who hands it out, for its SBOM
+    #[arg(long, value_name = "NAME")]
+    supplier: Option<String>,
+
     /// A folder to collect libraries from; no other is searched
     #[arg(long, value_name = "DIR")]
     search: Vec<PathBuf>,
@@ -56,11 +60,11 @@ pub struct Arguments {
     #[arg(long)]
     global_plugins: bool,
 
-    /// Ignore relocation and unresolved-symbol findings in files that match
+    /// Ignore relocation and unresolved-symbol findings in files that match, and never rewrite them
     #[arg(long, value_name = "PATTERN", value_parser = pattern)]
     accept: Vec<GlobMatcher>,
 
-    /// Fail if any other file is reported
+    /// Fail for what may break in a move, and not only for what is certain to
     #[arg(long)]
     strict: bool,
 
@@ -91,6 +95,7 @@ impl Arguments {
         let prebuilt = Prebuilt {
             name: self.name,
             version: self.version,
+            supplier: self.supplier,
             root: self.tree,
             search: self.search,
             dlopen: self.dlopen,
@@ -115,7 +120,9 @@ impl Arguments {
         replace_file(&path, |file| {
             let mut archive = Hashing::new(file);
             let buffered = BufWriter::with_capacity(BUFFER_SIZE, &mut archive);
-            findings = collected.write(audit, buffered, context.jobs())?.findings;
+            let manifest = collected.write(audit, buffered, context.jobs())?;
+            manifest.warn_packager();
+            findings = manifest.findings;
             hashing = archive.redirect(io::sink());
             Ok::<_, artifact::Error>(())
         })?;

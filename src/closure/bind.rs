@@ -6,7 +6,7 @@ use super::definers::{Definers, Member, Scope};
 use super::elf::{Import, Symbols};
 use super::host::Series;
 use super::library::Library;
-use super::plugins::{Open, Waiting, first_unloadable};
+use super::plugins::{LateBinding, Open, Waiting, first_unloadable};
 use super::process::{Group, Process, Provider};
 use super::references::{LIBC, References, open_references};
 use super::stage::{ObjectId, Staged, malformed};
@@ -25,17 +25,23 @@ pub struct Binder<'a> {
     definers: Definers<'a>,
     /// What an object's own needed libraries leave open. Most processes give it the same ones.
     open_imports: HashMap<(ObjectId, Vec<&'a Provider>), Vec<Import<'a>>>,
-    unchecked: BTreeMap<RelativePath, String>,
+    trusted: Trusted,
+}
+
+/// The files that pass although not all of their symbols were seen to bind. See [`super::Proof`].
+#[derive(Default)]
+pub struct Trusted {
+    pub unchecked: BTreeMap<RelativePath, String>,
+    pub bound_late: BTreeMap<RelativePath, String>,
 }
 
 impl Binder<'_> {
-    /// Returns the files whose symbols were taken on trust, with the libraries that are absent.
     pub fn check(
         stage: &Staged,
         processes: &[Process],
         rules: &Rules,
         host_libraries: &BTreeSet<Soname>,
-    ) -> Result<BTreeMap<RelativePath, String>, Error> {
+    ) -> Result<Trusted, Error> {
         let references = open_references(rules, host_libraries)?;
         let mut binder = Binder::new(stage, rules, &references)?;
         let mut programs: Vec<Scope> = (processes.iter())
@@ -45,7 +51,7 @@ impl Binder<'_> {
         let of_host = references.keys().filter(|name| name.starts_with('/'));
         programs.push(binder.with_host(Scope::new(), of_host.map(String::as_str).collect()));
 
-        let mut waiting = Vec::new();
+        let (mut waiting, late) = (Vec::new(), LateBinding::new(stage));
         for process in processes {
             let root = &stage.objects[process.root];
             if !root.elf.is_program()
@@ -54,9 +60,23 @@ impl Binder<'_> {
                 continue;
             }
             for group in &process.groups {
-                let open = binder.check_group(process, group, &programs)?;
+                let mut open = binder.check_group(process, group, &programs)?;
                 let is_plugin = group.members.start > 0 || !binder.is_program(process);
                 if !(rules.plugins.are_global && is_plugin) {
+                    open.retain(|open| {
+                        let definers = binder.definers.of(&open.import);
+                        let found = late.definer(process, open, definers, is_plugin);
+                        found
+                            .inspect(|library| {
+                                let file = stage.objects[open.id].path.clone();
+                                binder
+                                    .trusted
+                                    .bound_late
+                                    .entry(file)
+                                    .or_insert_with(|| library.to_string());
+                            })
+                            .is_none()
+                    });
                     binder.refuse(process, &open, is_plugin)?;
                 }
                 if rules.plugins.are_global {
@@ -70,7 +90,7 @@ impl Binder<'_> {
         if let Some(Waiting { process, open, .. }) = first_unloadable(waiting, global, binds) {
             binder.refuse(process, &open, true)?;
         }
-        Ok(binder.unchecked)
+        Ok(binder.trusted)
     }
 }
 
@@ -90,7 +110,7 @@ impl<'a> Binder<'a> {
         let definers = Definers::find(&members)?;
         let reference_members =
             references.keys().map(String::as_str).zip(stage.objects.len()..).collect();
-        let (open_imports, unchecked) = Default::default();
+        let (open_imports, trusted) = Default::default();
         Ok(Self {
             stage,
             rules,
@@ -99,7 +119,7 @@ impl<'a> Binder<'a> {
             reference_members,
             definers,
             open_imports,
-            unchecked,
+            trusted,
         })
     }
 
@@ -147,7 +167,7 @@ impl<'a> Binder<'a> {
             let Open { file, id, .. } = of_file[0];
             let absent = self.absent(process, process.loaded[file].needs().map(|(_, it)| it));
             if self.rules.trust_absent_host && !absent.is_empty() {
-                self.unchecked.insert(self.stage.objects[id].path.clone(), absent);
+                self.trusted.unchecked.insert(self.stage.objects[id].path.clone(), absent);
                 continue;
             }
             let Member { label, symbols, .. } = &self.members[id];

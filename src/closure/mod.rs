@@ -5,6 +5,7 @@ mod bind;
 mod collect;
 mod conflict;
 mod definers;
+mod demands;
 mod elf;
 mod error;
 mod host;
@@ -13,6 +14,7 @@ mod loader;
 mod name;
 mod plugins;
 mod process;
+mod processor;
 mod proof;
 mod references;
 mod relocate;
@@ -35,6 +37,7 @@ pub use error::Error;
 pub use host::{AbiVersions, HostPolicy, glibc_libraries, library_folders, system_library_folders};
 pub use library::{Library, Search};
 pub use name::{Soname, Version};
+pub use processor::ProcessorLevel;
 pub use proof::{prove, resolve};
 
 use crate::store::RelativePath;
@@ -90,6 +93,8 @@ pub struct Rules {
     pub libdir: RelativePath,
     /// What each caller, given by file name, soname or path, opens at run time.
     pub dlopen: BTreeMap<String, Vec<Soname>>,
+    /// The callers among those that the tree need not hold.
+    pub optional_callers: BTreeSet<String>,
     /// Opened at run time by an unknown caller: every file that imports `dlopen` must find them.
     pub dlopen_anywhere: Vec<Soname>,
     /// There at run time, but not shipped. What these files need is not the tree's concern.
@@ -124,6 +129,15 @@ pub struct Proof {
     pub floor: AbiVersions,
     /// The files whose symbols were taken on trust, and the absent libraries that they need.
     pub unchecked: BTreeMap<RelativePath, String>,
+    /// The files with symbols of a library that they do not load, and that library.
+    pub bound_late: BTreeMap<RelativePath, String>,
+    /// The plug-ins that glibc would refuse, and why.
+    pub refused: BTreeMap<RelativePath, String>,
+    /// Each file with a library that it names and would not find.
+    pub unfound: BTreeSet<(RelativePath, Soname)>,
+    pub processor: Option<ProcessorLevel>,
+    /// The files that need a higher level than that, with theirs.
+    pub above_processor: BTreeMap<RelativePath, String>,
 }
 
 /// `from` asks for `name` and gets `to`. Both paths are free of links.

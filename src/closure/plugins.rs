@@ -1,9 +1,14 @@
-//! Plug-ins that are opened with `RTLD_GLOBAL`: is there an order in which they all load?
+//! Symbols that come from a library which is opened with `RTLD_GLOBAL`.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
 
 use super::definers::Scope;
 use super::elf::Import;
 use super::process::Process;
-use super::stage::ObjectId;
+use super::stage::{ObjectId, Staged};
+use super::walk::{imports_dlopen, names_of};
+use crate::store::RelativePath;
 
 /// An import that nothing in its own load group defines.
 #[derive(Clone, Copy)]
@@ -14,6 +19,55 @@ pub struct Open<'a> {
     pub import: Import<'a>,
     /// The loader looks for it only at its first call, and so may find it in a later plug-in.
     pub is_lazy: bool,
+}
+
+/// Finds the library of the tree from which an open import may yet be bound.
+pub struct LateBinding<'a> {
+    stage: &'a Staged,
+    /// The libraries that any file names in its own strings.
+    named: OnceCell<HashSet<&'a str>>,
+    /// By root, whether its process can open a library at all.
+    opens: RefCell<HashMap<ObjectId, bool>>,
+}
+
+impl<'a> LateBinding<'a> {
+    pub fn new(stage: &'a Staged) -> Self {
+        Self { stage, named: OnceCell::new(), opens: RefCell::default() }
+    }
+
+    /// A lazy import binds to whatever has been opened by its first call. Any other needs a
+    /// library that is opened before its own file, so some file must at least name that.
+    pub fn definer(
+        &self,
+        process: &Process,
+        open: &Open<'_>,
+        definers: &[usize],
+        is_plugin: bool,
+    ) -> Option<&'a RelativePath> {
+        let others = definers.iter().filter(|id| **id != open.id);
+        let mut libraries =
+            others.filter_map(|id| self.stage.objects.get(*id)).filter(|it| !it.elf.is_program());
+        let found = if open.is_lazy {
+            libraries.next().filter(|_| is_plugin || self.can_open(process))
+        } else {
+            libraries.find(|it| is_plugin && names_of(it).any(|name| self.named().contains(name)))
+        };
+        found.map(|library| &library.path)
+    }
+
+    fn can_open(&self, process: &Process) -> bool {
+        *self.opens.borrow_mut().entry(process.root).or_insert_with(|| {
+            let mut files = process.loaded.iter().filter_map(|file| file.object(self.stage));
+            files.any(|object| imports_dlopen(object).unwrap_or_default())
+        })
+    }
+
+    fn named(&self) -> &HashSet<&'a str> {
+        self.named.get_or_init(|| {
+            let named = self.stage.objects.iter().flat_map(|object| object.elf.named_libraries());
+            named.map(|(name, _)| name).collect()
+        })
+    }
 }
 
 pub struct Waiting<'a> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::bind::Binder;
+use super::bind::{Binder, Trusted};
 use super::conflict::{check_releases, check_sonames, same_build};
 use super::elf::LOADER;
 use super::host::Series;
@@ -10,7 +10,7 @@ use super::process::{Process, Provider};
 use super::relocate::check_relocatable;
 use super::stage::Staged;
 use super::walk::{edges, walk};
-use super::{AbiVersions, Edge, Error, Layout, Proof, Rules};
+use super::{AbiVersions, Edge, Error, Layout, Proof, Rules, demands};
 
 /// The loader's walk alone, without reading any symbol.
 ///
@@ -39,10 +39,25 @@ pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
     let has_interpreter = stage.shipped().any(|(_, object)| object.linkage.interpreter.is_some());
     let names = of_host.chain(has_interpreter.then_some(LOADER));
     let host_libraries = names.filter_map(|name| name.parse().ok()).collect();
-    let unchecked = Binder::check(&stage, &processes, rules, &host_libraries)?;
+    let Trusted { unchecked, bound_late } =
+        Binder::check(&stage, &processes, rules, &host_libraries)?;
+    let (processor, above_processor) = demands::processor(&stage, &processes, rules);
+    let refused = demands::refused_plugins(&stage, &processes);
+    let unfound = demands::unfound_libraries(&stage, &processes, rules);
 
     let roots = processes.iter().map(|process| stage.objects[process.root].path.clone()).collect();
-    Ok(Proof { roots, edges, host_libraries, floor, unchecked })
+    Ok(Proof {
+        roots,
+        edges,
+        host_libraries,
+        floor,
+        unchecked,
+        bound_late,
+        refused,
+        unfound,
+        processor,
+        above_processor,
+    })
 }
 
 fn load(stage: &mut Staged, rules: &Rules) -> Result<Vec<Process>, Error> {

@@ -82,7 +82,9 @@ pub struct Callers<'a> {
 
 impl<'a> Callers<'a> {
     pub fn new(stage: &Staged, rules: &'a Rules) -> Result<Self, Error> {
-        let unmatched = rules.dlopen.keys().map(String::as_str).collect();
+        let callers =
+            rules.dlopen.keys().filter(|caller| !rules.optional_callers.contains(*caller));
+        let unmatched = callers.map(String::as_str).collect();
         let mut callers =
             Self { rules, unmatched, imports_dlopen: HashMap::new(), roots_stand_in: true };
         if !rules.dlopen_anywhere.is_empty() {
@@ -121,13 +123,17 @@ impl<'a> Callers<'a> {
         if let Some(&known) = self.imports_dlopen.get(&id) {
             return Ok(known);
         }
-        let imports = object.symbols()?.imports().map_err(|damage| malformed(object, damage))?;
-        let found = imports.iter().any(|import| matches!(import.name, "dlopen" | "dlmopen"));
+        let found = imports_dlopen(object)?;
         Ok(*self.imports_dlopen.entry(id).or_insert(found && !object.provided))
     }
 }
 
-fn names_of(object: &Object) -> impl Iterator<Item = &str> {
+pub fn imports_dlopen(object: &Object) -> Result<bool, Error> {
+    let imports = object.symbols()?.imports().map_err(|damage| malformed(object, damage))?;
+    Ok(imports.iter().any(|import| matches!(import.name, "dlopen" | "dlmopen")))
+}
+
+pub fn names_of(object: &Object) -> impl Iterator<Item = &str> {
     [object.path.as_str(), object.path.file_name()].into_iter().chain(object.elf.soname.as_deref())
 }
 

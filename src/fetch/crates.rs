@@ -1,13 +1,20 @@
-//! Rust crates, through cargo's sparse index.
+//! Rust crates: found through cargo's sparse index, and laid out for an offline cargo.
 
 use tame_index::index::IndexConfig;
 use tame_index::{IndexKrate, KrateName, Version};
 use url::Url;
 
 use super::address::{below, crate_index};
-use super::{Error, Http};
+use super::{Error, Http, Package};
 use crate::http::redact_base;
-use crate::store::Digest;
+use crate::recipe::CARGO_HOME;
+use crate::store::{self, Digest, RelativePath, TreeWriter};
+
+/// Cargo takes the folder from the one above its settings.
+const SETTINGS: &str = r#"net.offline = true
+source.crates-io.replace-with = "locked"
+source.locked.directory = "vendor"
+"#;
 
 fn unreadable(index: &Url, cause: &dyn std::error::Error) -> Error {
     Error::Network { address: redact_base(index), cause: cause.to_string() }
@@ -49,4 +56,25 @@ pub fn locate(http: &Http, name: &str, version: &str) -> Result<(Url, Digest), E
         .parse()
         .map_err(|error| unreadable(&index, &error))?;
     Ok((url, Digest::from(*release.checksum())))
+}
+
+/// Adds a folder for each crate, and the settings that send cargo there.
+pub(super) fn vendor(
+    packages: &[Package<'_>],
+    writer: &mut TreeWriter,
+) -> Result<(), store::Error> {
+    writer.add_bytes(&format!("{CARGO_HOME}/config.toml").parse()?, SETTINGS.as_bytes(), false)?;
+    writer.add_directory(&RelativePath::fixed("vendor"))?;
+    for (package, pin) in packages.iter().filter_map(|it| Some((it, it.pin?))) {
+        let folder: RelativePath = format!("vendor/{}-{}", pin.name, pin.version).parse()?;
+        for (path, entry) in package.installed() {
+            let source = package.folder.root.join(package.top.join(&path));
+            writer.add_stored(&folder.join(&path), &source, entry)?;
+        }
+        // Cargo holds this to its own lockfile.
+        let checksum = serde_json::json!({ "files": {}, "package": pin.digest.hex() }).to_string();
+        let record = folder.join(&RelativePath::fixed(".cargo-checksum.json"));
+        writer.add_bytes(&record, checksum.as_bytes(), false)?;
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Debian packages: their files and their control file, without their maintainer scripts.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -23,9 +24,9 @@ impl Fetcher<'_> {
         &self,
         source: &PinnedSource<'_>,
         package: &Package<'_>,
-    ) -> Result<Vec<(&'static str, String)>, super::Error> {
+    ) -> Result<BTreeMap<String, String>, super::Error> {
         let (SourceKind::Debs { suite, .. }, Some(pin)) = (&source.source.kind, package.pin) else {
-            return Ok(Vec::new());
+            return Ok(BTreeMap::new());
         };
         let Control { fields, .. } = self.control(pin)?;
         // `NAME (VERSION)`, where the source's version is not the package's.
@@ -36,7 +37,10 @@ impl Fetcher<'_> {
             ("distro", Some(suite.to_string())),
             ("upstream", upstream),
         ];
-        Ok(qualifiers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+        Ok(qualifiers
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect())
     }
 
     /// A plain download, to be read as a package.

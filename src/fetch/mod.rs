@@ -2,6 +2,7 @@
 
 pub mod address;
 mod archive;
+mod assemble;
 mod compression;
 mod conda;
 pub mod crates;

@@ -6,7 +6,7 @@ use url::Url;
 
 use super::address::{below, python_index};
 use super::archive::unpack_zip;
-use super::{Error, Http, Pin, redact};
+use super::{Error, Http, Package, Pin, redact};
 use crate::http::redact_base;
 use crate::recipe::parse_hash;
 use crate::store::{self, Digest, RelativePath, TreeWriter};
@@ -59,6 +59,18 @@ pub fn locate(http: &Http, pin: &Pin) -> Result<Url, Error> {
             what: pin.file.to_string(),
             address: redact_base(&python_index()?),
         }),
+    }
+}
+
+impl Package<'_> {
+    /// The rest of the line that starts so, in a wheel's or an sdist's metadata.
+    pub fn python_field(&self, start: &str) -> Option<String> {
+        let (path, _) = self.installed().find(|(path, _)| {
+            path.as_str() == "PKG-INFO" || path.as_str().ends_with(".dist-info/METADATA")
+        })?;
+        let metadata = self.folder.text(&self.top.join(&path)).ok()??;
+        let mut head = metadata.lines().take_while(|line| !line.is_empty());
+        Some(head.find_map(|line| line.strip_prefix(start))?.trim().to_owned())
     }
 }
 

@@ -1,12 +1,9 @@
-//! Makes a source's tree from its packages: side by side, cut to `subdir`, then patched.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! A source with its pins: its key, its packages, and its tree in the store.
 
 use super::archive::{add_whole, top_folder};
 use super::{Error, Fetcher, Pin, conda};
-use crate::progress;
-use crate::recipe::{Kind, Located, Name, Recipe, Source, list};
-use crate::store::{Digest, Entry, Folder, RelativePath, TreeWriter};
+use crate::recipe::{Kind, Located, Name, Recipe, Source};
+use crate::store::{Digest, Entry, Folder, RelativePath};
 
 /// A recipe's source together with its pins. A `path` source has none.
 #[derive(Clone, Copy)]
@@ -50,9 +47,19 @@ impl PinnedSource<'_> {
             (forms, patch.optional.is_some(), &patch.fixed_if)
         });
         let patches: Vec<_> = patches.collect();
-        let key = Digest::of_work("source", &(packages, &self.source.subdir, patches));
+        let mut key = Digest::of_work("source", &(packages, &self.source.subdir, patches));
+        let added: Vec<_> = self.added().collect();
+        let layout = (self.source.libraries, self.source.is_cargo_lock());
+        if !added.is_empty() || layout != (false, false) {
+            key = Digest::of_value("layout", &(key, added, layout));
+        }
         let excluded = &self.source.exclude;
         Ok(if excluded.is_empty() { key } else { Digest::of_value("exclude", &(key, excluded)) })
+    }
+
+    /// Each path of `add`, and its text.
+    pub fn added(&self) -> impl Iterator<Item = (&RelativePath, &str)> {
+        self.source.add.iter().map(|(path, file)| (path, self.recipe.text(file)))
     }
 
     /// Tells whether the tree would hold anything of a folder, given from the packages' root.
@@ -128,102 +135,4 @@ impl Fetcher<'_> {
             Ok(writer)
         })
     }
-
-    /// Also gives the number of each optional patch that was left out.
-    pub(super) fn assemble(
-        &self,
-        pinned: &PinnedSource<'_>,
-    ) -> Result<(TreeWriter, Vec<usize>), Error> {
-        let PinnedSource { recipe, name, source, .. } = *pinned;
-        let subdir = source.subdir.clone().unwrap_or_default();
-        let packages = self.packages(pinned)?;
-        let cut = recipe.cut(source)?;
-        let mut writer = self.store.writer()?;
-        let mut owners: BTreeMap<RelativePath, (&Entry, Option<&Pin>)> = BTreeMap::new();
-        // Links go first, so that a package that writes through another's link finds it there.
-        for links in [true, false] {
-            for package in &packages {
-                for (path, entry) in package
-                    .installed()
-                    .filter(|(_, entry)| matches!(entry, Entry::Link { .. }) == links)
-                {
-                    let Some(inside) = cut.inside(&path) else { continue };
-                    if *entry != Entry::Directory
-                        && let Some((other, Some(first))) =
-                            owners.insert(inside.clone(), (entry, package.pin))
-                        && let Some(second) = package.pin.filter(|_| other != entry)
-                    {
-                        report_clash(pinned, &inside, first, second)?;
-                    }
-                    writer.add_stored(
-                        &inside,
-                        &package.folder.root.join(package.top.join(&path)),
-                        entry,
-                    )?;
-                }
-            }
-        }
-        if source.subdir.is_some() && writer.folder().tree.entries.is_empty() {
-            let span = if recipe.replaced.contains(name) { &name.span } else { &subdir.span };
-            return Err(recipe
-                .error(span, format!("source `{name}` has nothing in `{subdir}`"))
-                .with_remedy(folders_near(&packages, &subdir))
-                .into());
-        }
-        let mut skipped = Vec::new();
-        for (number, patch) in source.patches.iter().enumerate() {
-            skipped.extend((!pinned.apply(patch, &mut writer)?).then_some(number));
-        }
-        pinned.require_whole(&packages, writer.folder())?;
-        report_scripts(pinned, writer.folder());
-        Ok((writer, skipped))
-    }
-}
-
-/// Lists the folders in the deepest part of `wanted` that has any.
-fn folders_near(packages: &[Package<'_>], wanted: &RelativePath) -> String {
-    const SHOWN: usize = 40;
-    let folders = packages.iter().flat_map(Package::installed);
-    let folders = folders.filter(|(path, entry)| **entry == Entry::Directory && !path.is_root());
-    let near: BTreeSet<RelativePath> = (folders.map(|(path, _)| path))
-        .filter(|path| wanted.parent().strip_prefix(&path.parent()).is_some())
-        .collect();
-    let depth = |path: &RelativePath| path.components().count();
-    let deepest = near.iter().map(depth).max();
-    let near: Vec<_> = near.iter().filter(|path| Some(depth(path)) == deepest).collect();
-    let more = if near.len() > SHOWN { ", and more" } else { "" };
-    format!("its folders there are: {}{more}", list(near.iter().take(SHOWN)))
-}
-
-/// Says what conda would have done to the tree, and is not done.
-fn report_scripts(pinned: &PinnedSource<'_>, tree: &Folder) {
-    for pin in pinned.pins {
-        let script = format!("bin/.{}-post-link.sh", pin.name);
-        if pin.kind == Kind::Conda && tree.tree.entries.contains_key(script.as_str()) {
-            progress::say(
-                "Skipping",
-                format_args!("{script}: no package's script is run, but a step can run it"),
-            );
-        }
-    }
-}
-
-/// A solver vouches for conda and Debian packages that overlap. Nothing does for wheels.
-fn report_clash(
-    pinned: &PinnedSource<'_>,
-    path: &RelativePath,
-    first: &Pin,
-    second: &Pin,
-) -> Result<(), Error> {
-    let message =
-        format!("{} and {} hold different files at `{path}`", first.label(), second.label());
-    if first.kind == Kind::Wheel {
-        return Err(pinned
-            .recipe
-            .error(&pinned.name.span, message)
-            .with_remedy("take them from one release, or put them in two sources")
-            .into());
-    }
-    progress::warn(format_args!("{message}; the second is used"));
-    Ok(())
 }

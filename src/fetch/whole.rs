@@ -20,7 +20,9 @@ impl PinnedSource<'_> {
         packages: &[Package<'_>],
         tree: &Folder,
     ) -> Result<(), Error> {
-        if self.pins.first().is_some_and(|pin| pin.kind.is_package_set()) {
+        if self.source.is_cargo_lock()
+            || self.pins.first().is_some_and(|pin| pin.kind.is_package_set())
+        {
             return Ok(());
         }
         self.require_unpacked(tree)?;

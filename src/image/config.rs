@@ -1,7 +1,6 @@
 //! The image's configuration: how its program is started, on top of what a base image asks for.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
@@ -9,7 +8,7 @@ use super::files::Files;
 use super::layer::Layer;
 use super::start::{PREFIX, Start};
 use crate::artifact::Manifest;
-use crate::store::{FIXED_TIME, Folder, RelativePath};
+use crate::store::{Folder, RelativePath, fixed_timestamp};
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -66,8 +65,7 @@ pub fn describe(
     program: &Program,
     start: &Start,
 ) -> Value {
-    let created =
-        humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(FIXED_TIME)).to_string();
+    let created = fixed_timestamp();
     let step = |layer: &Layer| json!({ "created": created, "created_by": format!("bundle image: {}", layer.name) });
     let mut history = base["history"].as_array().cloned().unwrap_or_default();
     if history.iter().filter(|step| step["empty_layer"] != true).count() != base_layers.len() {
@@ -88,10 +86,18 @@ pub fn describe(
 fn process(base: &Value, artifact: &Manifest, program: &Program, start: &Start) -> Value {
     let mut config = program.process.clone();
     config["Env"] = variables(base, program, start).into();
-    config["Labels"] = json!({
-        "org.opencontainers.image.title": artifact.identity.name,
-        "org.opencontainers.image.version": artifact.identity.version.as_deref().unwrap_or_default(),
-    });
+    let identity = &artifact.identity;
+    let known = [
+        ("title", Some(identity.name.clone())),
+        ("version", identity.version.clone()),
+        ("revision", identity.key.map(|key| key.hex())),
+        ("licenses", identity.license.clone()),
+        ("vendor", identity.supplier.clone()),
+    ];
+    let known = known
+        .into_iter()
+        .filter_map(|(name, value)| Some((format!("org.opencontainers.image.{name}"), value?)));
+    config["Labels"] = json!(known.chain(start.labels.clone()).collect::<BTreeMap<_, _>>());
     for port in &start.ports {
         config["ExposedPorts"][port.to_string()] = json!({});
     }

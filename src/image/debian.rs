@@ -2,6 +2,7 @@
 
 use super::files::Files;
 use super::system::LIBRARIES;
+use crate::artifact;
 use crate::fetch::{self, Fetcher, Package};
 use crate::store::{self, Entry, RelativePath};
 use crate::system::{Error, Fault};
@@ -55,6 +56,11 @@ pub fn merge(debs: &[Deb<'_>], tools: &[&str]) -> Result<Files, Error> {
             }
             files.add(path, entry.clone(), source);
         }
+        files.packages.extend(package.pin.map(|pin| artifact::Package {
+            name: control.name.clone(),
+            version: control.version.clone(),
+            ..artifact::Package::pinned(pin)
+        }));
         let record = format!("{RECORDS}/{}", control.name).parse().map_err(store::Error::from)?;
         files.add_bytes(record, format!("{}\nStatus: install ok installed\n", control.text.trim()));
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use crate::artifact::Package;
 use crate::closure::library_folders;
 use crate::store::{self, Digest, Entry, RelativePath, Tree, TreeWriter};
 use crate::system::library::Library;
@@ -19,6 +20,8 @@ pub struct Files {
     pub tree: Tree,
     /// The folders in which any user may write, since a tree has no modes.
     pub shared: BTreeSet<RelativePath>,
+    /// What they were taken from, for an SBOM.
+    pub packages: BTreeSet<Package>,
     contents: BTreeMap<RelativePath, Content>,
 }
 

@@ -1,5 +1,6 @@
 //! Makes an OCI image of an artifact, with no daemon and no container.
 
+mod attest;
 mod base;
 mod config;
 pub mod debian;
@@ -10,6 +11,8 @@ mod parts;
 mod start;
 pub mod system;
 mod unpack;
+
+use std::path::Path;
 
 use base::Base;
 pub use base::BaseSource;
@@ -57,8 +60,13 @@ impl<'a> Draft<'a> {
         if let Some(source) = source {
             draft.base = Base::open(source, fetcher, draft.scratch.path())?;
             let has = |file| draft.files().real_file(&RelativePath::fixed(file)).is_some();
-            if !CERTIFICATE_FILES.into_iter().any(has) {
+            let (has_certificates, has_release) =
+                (CERTIFICATE_FILES.into_iter().any(has), has(system::OS_RELEASE));
+            if !has_certificates {
                 draft.add("certificates", system::certificates(fetcher, &draft.parts)?);
+            }
+            if !has_release {
+                draft.add("os-release", system::plain_release());
             }
         } else {
             start.require_numeric_user()?;
@@ -90,16 +98,19 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(&self, program: &Program) -> Result<Image, Error> {
-        let (store, manifest) = (self.fetcher.store, &self.artifact.manifest);
-        let mut writer = store.writer()?;
+        let (store, mut writer) = (self.fetcher.store, self.fetcher.store.writer()?);
         unpack_verified(self.artifact, None, &mut writer)?;
+        let root = Path::new("/").join(program.prefix);
+        let mut manifest = self.artifact.rewrite_copy(&mut writer, &root)?.manifest;
+        manifest.warn_of(|_| true);
         let own = program.split(writer.folder());
         let added: Vec<Layer> = (self.added.par_iter().chain(&own))
             .map(|(name, files)| Layer::of(store, name, files))
             .collect::<Result<_, _>>()?;
         let Base { config, layers, .. } = &self.base;
-        let config = config::describe(config, layers, &added, manifest, program, self.start);
-        Ok(Image::new(&config, [layers.clone(), added].concat()))
+        let config = config::describe(config, layers, &added, &manifest, program, self.start);
+        manifest.packages.extend(self.added.iter().flat_map(|(_, files)| files.packages.clone()));
+        Ok(Image::new(&config, [layers.clone(), added].concat(), manifest))
     }
 }
 

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::files::Files;
 use super::layer::Layer;
-use crate::cache::Blob;
+use crate::artifact::Manifest;
 use crate::cache::registry::{Access, CONFIG_TYPE, MANIFEST_TYPE, MAX_JSON_BYTES, Registry};
+use crate::cache::{Blob, SecretKey};
 use crate::progress;
 use crate::store::{
     self, BUFFER_SIZE, Digest, Entry, Member, RelativePath, TarWriter, read_tar, replace_file,
@@ -31,10 +32,12 @@ pub struct Image {
     pub layers: Vec<Layer>,
     config: String,
     manifest: String,
+    /// The artifact's manifest, with the packages of the layers that were added below it.
+    pub(super) contents: Manifest,
 }
 
 impl Image {
-    pub fn new(config: &Value, layers: Vec<Layer>) -> Self {
+    pub fn new(config: &Value, layers: Vec<Layer>, contents: Manifest) -> Self {
         let config = config.to_string();
         let described: Vec<Value> = (layers.iter())
             .map(|layer| descriptor(layer.media_type, layer.blob.digest, layer.blob.size))
@@ -45,7 +48,7 @@ impl Image {
             "config": descriptor(CONFIG_TYPE, Digest::of(&config), config.len() as u64),
             "layers": described,
         });
-        Self { layers, config, manifest: manifest.to_string() }
+        Self { layers, config, manifest: manifest.to_string(), contents }
     }
 
     pub fn digest(&self) -> Digest {
@@ -113,8 +116,9 @@ impl Image {
         file.is_ok_and(|file| read_tar(file, is_sound).is_ok()) && is_ours
     }
 
-    /// Sends only the layers that the registry lacks.
-    pub fn push(&self, name: &Reference) -> Result<(), Error> {
+    /// Sends only the layers that the registry lacks. The tag comes last, so it never names an
+    /// image that is yet to be signed.
+    pub fn push(&self, name: &Reference, signer: Option<&SecretKey>) -> Result<(), Error> {
         let send = || {
             let registry = Registry::new(name, Access::Push)?;
             let distinct: BTreeMap<_, _> =
@@ -130,6 +134,10 @@ impl Image {
                 }
             }
             registry.put_text(&self.config)?;
+            if let Some(signer) = signer {
+                registry.put_manifest(&self.digest().to_string(), &self.manifest)?;
+                self.attest(&registry, name, signer)?;
+            }
             registry.put_manifest(name.tag().unwrap_or("latest"), &self.manifest)
         };
         send().map_err(|error: io::Error| {
@@ -139,7 +147,7 @@ impl Image {
     }
 }
 
-fn descriptor(media_type: &str, digest: Digest, size: u64) -> Value {
+pub(super) fn descriptor(media_type: &str, digest: Digest, size: u64) -> Value {
     json!({ "mediaType": media_type, "digest": digest, "size": size })
 }
 

@@ -6,8 +6,9 @@ use std::str::FromStr;
 
 use super::files::Files;
 use crate::artifact::Manifest;
+use crate::progress::some_of;
 use crate::store::{Entry, RelativePath};
-use crate::system::{Fault, some_of};
+use crate::system::Fault;
 
 /// Where an image of a program holds the artifact.
 pub const PREFIX: &str = "opt/app";
@@ -16,6 +17,7 @@ pub struct Start {
     pub variables: Vec<(String, String)>,
     pub user: Option<String>,
     pub ports: Vec<Port>,
+    pub labels: Vec<(String, String)>,
 }
 
 #[derive(Clone)]

@@ -2,10 +2,15 @@
 
 use super::files::Files;
 use super::parts::Parts;
+use crate::artifact;
 use crate::fetch::{Fetcher, Package};
 use crate::store::{self, RelativePath};
 use crate::system::Error;
 
+pub const OS_RELEASE: &str = "etc/os-release";
+/// It is no distribution, and a scanner must not take it for one.
+const OUR_RELEASE: &str =
+    "NAME=\"bundle base\"\nID=bundle\nVERSION_ID=1\nPRETTY_NAME=\"bundle base 1 (conda-forge)\"\n";
 pub const CERTIFICATES: &str = "etc/ssl/certs/ca-certificates.crt";
 /// The one folder of libraries. It is Debian's, so that a driver's packages can replace any.
 pub const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
@@ -22,7 +27,8 @@ const LINKS: [(&str, &str); 5] = [
     ("usr/bin/sh", "bash"),
 ];
 const FOLDERS: [&str; 6] = ["dev", "proc", "root", "run", "sys", "usr/sbin"];
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 4] = [
+    (OS_RELEASE, OUR_RELEASE),
     ("etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"),
     ("etc/group", "root:x:0:\n"),
     ("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
@@ -56,6 +62,13 @@ pub fn base(fetcher: &Fetcher<'_>, parts: &Parts) -> Result<Files, Error> {
     Ok(files)
 }
 
+/// For someone else's base that has no such file. These are the values that its format assumes.
+pub fn plain_release() -> Files {
+    let mut files = Files::default();
+    files.add_bytes(RelativePath::fixed(OS_RELEASE), "NAME=Linux\nID=linux\nPRETTY_NAME=Linux\n");
+    files
+}
+
 /// Mozilla's certificates in one file.
 pub fn certificates(fetcher: &Fetcher<'_>, parts: &Parts) -> Result<Files, Error> {
     let mut files = Files::default();
@@ -77,6 +90,7 @@ fn take(
     let mut wanted: Vec<_> =
         package.installed().filter_map(|(path, _)| Some((place(&path)?, path))).collect();
     let Some(pin) = package.pin.filter(|_| !wanted.is_empty()) else { return Ok(()) };
+    files.packages.insert(artifact::Package::pinned(pin));
     let texts = RelativePath::fixed("info/licenses");
     let kept_texts: RelativePath = format!("usr/share/licenses/{}", pin.name).parse()?;
     for (path, _) in folder.tree.below(&texts) {

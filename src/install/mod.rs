@@ -58,12 +58,20 @@ pub fn install(
     change(prefix, &name, |installation| {
         installation.settle()?;
         installation.require_same_software(manifest)?;
+        let root = system.inside(&Placement::root_in(
+            &installation.prefix,
+            manifest,
+            &installation.records,
+        )?);
+        manifest.require_room(&root)?;
+        manifest.warn_of(|finding| !finding.rewritten);
         let mut writer = TreeWriter::new(installation.scratch()?);
         let earlier = installation.receipt.versions.last().map(|last| installation.kept(last.id));
         let earlier = earlier.and_then(|folder| Artifact::open(&folder).ok());
         unpack_verified(artifact, earlier.as_ref(), &mut writer)?;
+        let copy = artifact.rewrite_copy(&mut writer, &root)?;
         let unpacked = writer.folder();
-        let placement = admit(system, installation, &artifact.copy_in(&unpacked.root), condition)?;
+        let placement = admit(system, installation, &copy, condition)?;
 
         let (id, _) = Digest::of_file(&unpacked.root.join(manifest.path()))?;
         let kept = installation.kept(id);
@@ -192,6 +200,12 @@ fn admit(
     if manifest.platform != PLATFORM {
         let problem = format!("the artifact is for {}, not {PLATFORM}", manifest.platform);
         return Err(Fault::new(problem, "build it on this machine").into());
+    }
+    if let Some(level) =
+        manifest.host.processor.filter(|it| !it.is_met_here() && !system.is_mounted())
+    {
+        let problem = format!("the artifact needs a processor of {level}, and this one is older");
+        return Err(Fault::new(problem, "ask for a build with an older -march").into());
     }
     let moves = condition(artifact)?;
     // A conda prefix has its own libstdc++, which its programs find first.

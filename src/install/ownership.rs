@@ -8,9 +8,12 @@ use rayon::prelude::*;
 use super::disk::exists;
 use super::installation::Installation;
 use super::placement::Placement;
-use crate::artifact::{Artifact, MANIFEST_FILE, METADATA_FOLDER, Manifest, UNNAMED};
+use crate::artifact::{
+    Artifact, MANIFEST_FILE, METADATA_FOLDER, Manifest, UNNAMED, is_bytecode_cache,
+};
+use crate::progress::some_of;
 use crate::store::{Entry, RelativePath};
-use crate::system::{Fault, some_of};
+use crate::system::Fault;
 
 impl Installation {
     /// For a file outside the home. `kept` are the placements of the history.
@@ -84,6 +87,7 @@ fn foreign_files(home: &Path, kept: &[Placement]) -> Vec<PathBuf> {
         let Ok(listed) = RelativePath::from_path(path) else { return false };
         let entries: Vec<_> = kept.iter().filter_map(|one| one.inside.get(&listed)).collect();
         listed.as_str() == MANIFEST_FILE
+            || is_bytecode_cache(&listed)
             || (!entries.is_empty()
                 && Entry::read(&home.join(path)).is_ok_and(|found| entries.contains(&&found)))
     };

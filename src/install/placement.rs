@@ -1,6 +1,8 @@
 //! Where an artifact's files go in a prefix.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use crate::artifact::Manifest;
 use crate::store::{Entry, RelativePath, Tree};
@@ -16,7 +18,23 @@ pub struct Placement {
     pub beside: BTreeMap<RelativePath, Entry>,
 }
 
+const IN_USE: &str = "current";
+
 impl Placement {
+    /// Where the artifact's root comes to lie, free of links.
+    pub fn root_in(
+        prefix: &Path,
+        manifest: &Manifest,
+        records: &RelativePath,
+    ) -> io::Result<PathBuf> {
+        let prefix = fs_err::canonicalize(prefix)?;
+        Ok(if manifest.identity.home.is_root() {
+            prefix.join(records).join(IN_USE)
+        } else {
+            prefix
+        })
+    }
+
     /// An artifact that owns no folder of a prefix stays whole in `records`, where it can be
     /// switched in one step, and only its programs are linked from `bin`.
     pub fn of(manifest: &Manifest, records: &RelativePath) -> Self {
@@ -33,8 +51,7 @@ impl Placement {
         if !source.is_root() {
             return Self { home: source.clone(), source, inside, beside };
         }
-        let (home, bin) =
-            (records.join(&RelativePath::fixed("current")), RelativePath::fixed("bin"));
+        let (home, bin) = (records.join(&RelativePath::fixed(IN_USE)), RelativePath::fixed("bin"));
         for (path, _) in inside.below(&bin).filter(|(path, entry)| {
             let is_program =
                 matches!(entry, Entry::File { executable: true, .. } | Entry::Link { .. });

@@ -19,6 +19,7 @@ pub const PLATFORM: &str = "linux-64";
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 const RESTORE: &str = "restore the lockfile, or delete it and run `bundle lock`";
+const SHIPPED_LOCKFILE: &str = "the shipped lockfile";
 const INPUT_HEADING: &str = "\n[[input]]\n";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,19 +86,32 @@ impl Lockfile {
                 Self::find(file)?.map_or_else(|| Ok(Self::default()), |path| Self::read(&path))?
             }
         };
-        // The standard environment needs no `bundle lock`.
-        let standard = standard::request();
-        let mut requests = recipe.every_source().into_iter().map(|(_, source)| source.request());
-        if !lockfile.inputs.contains_key(&standard)
-            && requests.any(|it| it.as_ref() == Some(&standard))
-        {
-            lockfile.inputs.insert(standard, Self::standard()?);
+        // What this program brings needs no `bundle lock`.
+        let mut lacking = shipped_requests([recipe]);
+        lacking.retain(|request| !lockfile.inputs.contains_key(request));
+        if !lacking.is_empty() {
+            let mut shipped = Self::all_shipped()?.inputs;
+            shipped.retain(|request, _| lacking.contains(request));
+            lockfile.inputs.extend(shipped);
         }
         Ok(lockfile)
     }
 
-    pub(super) fn standard() -> Result<Locked, Error> {
-        Ok(Self::shipped(standard::NAME)?.inputs.remove(&standard::request()).unwrap_or_default())
+    pub(super) fn all_shipped() -> Result<Self, Error> {
+        Self::parse(SHIPPED_LOCKFILE, shipped::lockfile())
+    }
+
+    /// The pins of the longest of its requests that `request` only adds packages to, or changes.
+    pub(super) fn nearest(&self, request: &Request) -> &[Pin] {
+        let wanted = request.terms.packages();
+        let within = self.inputs.iter().filter(|(other, _)| {
+            let packages = other.terms.packages();
+            other.terms.kind() == request.terms.kind()
+                && !packages.is_empty()
+                && packages.is_subset(&wanted)
+        });
+        let longest = within.max_by_key(|(other, _)| other.terms.packages().len());
+        longest.map_or(&[], |(_, locked)| &locked.pins)
     }
 
     /// One shipped recipe's pins. Parsing them all would be a quarter of a build with nothing to do.
@@ -108,7 +122,7 @@ impl Lockfile {
         let mut sections = shipped::lockfile().split(INPUT_HEADING);
         let header = sections.next();
         let kept: Vec<&str> = header.into_iter().chain(sections.filter(is_used)).collect();
-        Self::parse("the shipped lockfile", &kept.join(INPUT_HEADING))
+        Self::parse(SHIPPED_LOCKFILE, &kept.join(INPUT_HEADING))
     }
 
     pub fn read_or_empty(path: &Path) -> Result<Self, Error> {
@@ -185,6 +199,24 @@ impl Lockfile {
             Ok(std::io::Write::write_all(file, text.as_bytes())?)
         })
     }
+}
+
+/// What the sources ask for that began in this program's own files, even if they were added to.
+pub(super) fn shipped_requests<'a>(
+    recipes: impl IntoIterator<Item = &'a Recipe>,
+) -> BTreeSet<Request> {
+    let standard = standard::request().terms.packages();
+    let all = recipes.into_iter().flat_map(|recipe| recipe.with_nested(&recipe.source_names()));
+    let mut requests = BTreeSet::new();
+    for (recipe, names) in all {
+        for (name, source) in recipe.sources_among(&names) {
+            let is_ours = |it: &Request| {
+                recipe.is_shipped(name) || it.terms.packages().is_superset(&standard)
+            };
+            requests.extend(source.request().filter(is_ours));
+        }
+    }
+    requests
 }
 
 fn inline(value: &impl Serialize) -> String {

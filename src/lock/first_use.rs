@@ -19,7 +19,7 @@ impl Lockfile {
         let sources = recipe.definition.source.iter().filter_map(|(name, source)| {
             let request = source.request()?;
             // The recipe that an artifact carries has all its pins beside it.
-            let is_open = !source.is_locked() && !self.inputs.contains_key(&request);
+            let is_open = source.is_pinned_on_first_use() && !self.inputs.contains_key(&request);
             (recipe.replaced.contains(name) || is_open && names.contains(name)).then_some(request)
         });
         let nested = (recipe.nested_among(names))

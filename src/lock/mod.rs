@@ -115,8 +115,9 @@ impl<'a> Pinned<'a> {
     /// Less those that wait to be pinned on first use.
     pub fn all_sources(self) -> Result<Vec<PinnedSource<'a>>, Error> {
         let is_pinned = |request| self.lockfile.inputs.contains_key(&request);
-        let sources = (self.recipe.definition.source.iter())
-            .filter(|(_, source)| source.is_locked() || source.request().is_some_and(is_pinned));
+        let sources = (self.recipe.definition.source.iter()).filter(|(_, source)| {
+            !source.is_pinned_on_first_use() || source.request().is_none_or(is_pinned)
+        });
         self.deep_sources(&sources.map(|(name, _)| name.value.clone()).collect())
     }
 

@@ -35,9 +35,9 @@ impl Project {
         only: Option<&Name>,
         report: &mut Outdated,
     ) -> Result<(), Error> {
-        let sources = self
-            .sources()
-            .filter(|(name, source)| source.is_locked() && only.is_none_or(|only| only == *name));
+        let sources = self.sources().filter(|(name, source)| {
+            !source.is_pinned_on_first_use() && only.is_none_or(|only| only == *name)
+        });
         let requests: BTreeMap<Request, &Name> =
             sources.filter_map(|(name, source)| Some((source.request()?, name))).collect();
         let mut resolver = Resolver::new(fetcher);
@@ -79,7 +79,7 @@ fn newest_of(
 ) -> Result<Vec<Option<String>>, Error> {
     if request.terms.kind() == Kind::Conda {
         let index = resolver.conda()?;
-        let asked = request.terms.conda_packages();
+        let asked = request.terms.packages();
         let newest = |pin: &Pin| {
             index.newest(&pin.name).filter(|it| *it != pin.version && asked.contains(&pin.name))
         };

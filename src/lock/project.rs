@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::file::shipped_requests;
 use super::resolver::Resolver;
 use super::{Error, LOCKFILE, Locked, Lockfile, Pinned, users_of, wheel};
 use crate::fetch::{Fetcher, Pin};
-use crate::recipe::{Family, Kind, Name, Place, RECIPE_FILE, Recipe, Request, Source, standard};
+use crate::recipe::{Family, Kind, Name, Place, RECIPE_FILE, Recipe, Request, Source};
 use crate::store::Area;
 
 /// Which requests are resolved afresh although they have pins.
@@ -86,7 +87,8 @@ impl Project {
         let orphans = old.inputs.iter().filter(|(request, _)| !new.inputs.contains_key(request));
         let earlier: Vec<Pin> = orphans.flat_map(|(_, locked)| locked.pins.clone()).collect();
         let mut resolver = Resolver::new(fetcher);
-        let standard = Lockfile::standard()?.pins;
+        let (shipped, ours) =
+            (Lockfile::all_shipped()?, shipped_requests(self.recipes.values().flatten()));
         // In the lockfile's order, so the wheels' Python is pinned before they are.
         for request in new.inputs.keys().cloned().collect::<Vec<_>>() {
             let users = users_of(self.recipes.values().flatten(), &request);
@@ -94,14 +96,17 @@ impl Project {
             let Locked { pins, used_by } = new.inputs.get_mut(&request).expect("it is listed");
             if stale.contains(&request) {
                 *pins = resolver.resolve(&exact, &[])?;
-            } else if pins.is_empty() && request == standard::request() && !standard.is_empty() {
-                pins.clone_from(&standard);
+            } else if pins.is_empty()
+                && let Some(locked) =
+                    shipped.inputs.get(&request).filter(|_| ours.contains(&request))
+            {
+                pins.clone_from(&locked.pins);
             } else if pins.is_empty() {
-                // What extends the standard environment keeps its versions, and shares its downloads.
+                // What extends a source of this program keeps its versions, and shares its downloads.
                 let is_first = earlier.iter().all(|pin| pin.kind != request.terms.kind());
-                let like_standard = is_first && standard::is_extended_by(&request);
-                *pins =
-                    resolver.resolve(&exact, if like_standard { &standard } else { &earlier })?;
+                let extends = is_first && ours.contains(&request);
+                *pins = resolver
+                    .resolve(&exact, if extends { shipped.nearest(&request) } else { &earlier })?;
             } else if !pins.iter().all(|pin| wheel::fits(pin, &exact)) {
                 *pins = resolver.resolve(&exact, pins)?;
             }

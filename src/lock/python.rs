@@ -78,18 +78,8 @@ fn release(file: &str, kind: Kind) -> Option<Version> {
 
 /// The licence that a wheel's or an sdist's metadata names.
 pub fn stated_license(package: &Package<'_>) -> Option<String> {
-    let (path, _) = package.installed().find(|(path, _)| {
-        path.as_str() == "PKG-INFO" || path.as_str().ends_with(".dist-info/METADATA")
-    })?;
-    let metadata = package.folder.text(&package.top.join(&path)).ok()??;
-    let field = |name: &str| {
-        metadata
-            .lines()
-            .take_while(|line| !line.is_empty())
-            .find_map(|line| line.strip_prefix(name))
-    };
-    let stated = field("License-Expression:")
-        .or_else(|| field("License:"))
-        .or_else(|| field("Classifier: License ::")?.rsplit("::").next());
-    stated.map(|license| license.trim().to_owned())
+    let field = |name| package.python_field(name);
+    let classified =
+        || Some(field("Classifier: License ::")?.rsplit("::").next()?.trim().to_owned());
+    field("License-Expression:").or_else(|| field("License:")).or_else(classified)
 }

@@ -50,7 +50,14 @@ impl<'a> Resolver<'a> {
                 pin_python(fetcher, request, spec, earlier)
             })?,
             Terms::Sdist(spec) => vec![pin_python(fetcher, request, spec, earlier)?],
-            Terms::Crate(spec) => vec![pin_crate(fetcher, spec)?],
+            Terms::Crate(spec) => vec![pin_crate(fetcher, spec, None)?],
+            Terms::Crates(crates) => in_parallel(crates.iter().collect(), |locked| match earlier
+                .iter()
+                .find(|pin| pin.digest == locked.checksum)
+            {
+                Some(pin) => Ok(pin.clone()),
+                None => pin_crate(fetcher, &locked.spec, Some(locked.checksum)),
+            })?,
             Terms::Url(address) | Terms::Git(address) => {
                 vec![pin_address(fetcher, request, &address.0)?]
             }
@@ -102,13 +109,18 @@ fn pin_python(
     with_license(fetcher, pin, python::stated_license)
 }
 
-fn pin_crate(fetcher: &Fetcher<'_>, spec: &CrateSpec) -> Result<Pin, Error> {
+/// Without a `checksum`, the index's holds.
+fn pin_crate(
+    fetcher: &Fetcher<'_>,
+    spec: &CrateSpec,
+    checksum: Option<Digest>,
+) -> Result<Pin, Error> {
     let (name, version) = (spec.name.as_str(), spec.version.as_str());
     let (url, digest) = crates::locate(&fetcher.http, name, version)?;
     let pin = fetcher.pin(
         draft(Kind::Crate, name, version, &format!("{name}-{version}.crate"))?,
         &url,
-        Some(digest),
+        checksum.or(Some(digest)),
     )?;
     with_license(fetcher, pin, |package| {
         let path = package.top.join(&RelativePath::fixed("Cargo.toml"));

@@ -121,7 +121,7 @@ impl Lockfile {
 
     fn pythons<'a>(&'a self, recipe: &'a Recipe) -> impl Iterator<Item = Python> {
         let requests = recipe.definition.source.values().filter_map(crate::recipe::Source::request);
-        requests.filter(|request| request.terms.conda_packages().contains("python")).filter_map(
+        requests.filter(|request| request.terms.packages().contains("python")).filter_map(
             |request| {
                 let pin =
                     self.inputs.get(&request)?.pins.iter().find(|pin| pin.name == "python")?;

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use super::model::Definition;
 use super::options::RecipeOption;
 use super::values::{Located, Name};
-use super::{Error, RECIPE_FILE, RECIPES_FOLDER, Recipe, SourceKind};
+use super::{Error, RECIPE_FILE, RECIPES_FOLDER, Recipe, Source, SourceKind};
 use crate::store::RelativePath;
 
 #[derive(Clone, Debug)]
 pub struct Canonical {
-    /// The recipe, its scripts and its patches.
+    /// The recipe, and the scripts, patches and other texts that it names.
     pub texts: BTreeMap<RelativePath, String>,
     /// Where each `path` source with `embed` belongs among them.
     pub embedded: BTreeMap<RelativePath, Name>,
@@ -42,15 +42,8 @@ impl Recipe {
             Definition { description: None, default_output: None, ..self.chosen_definition() };
         definition.output.retain(|name, _| **name == *output);
         definition.source.retain(|name, _| used.contains(name));
-        // Once merged, only these need format 3.
-        let is_new = |kind: &SourceKind| {
-            matches!(
-                kind,
-                SourceKind::Wheels { python: Some(_), .. }
-                    | SourceKind::Url { unpack: Some(_), .. }
-            )
-        };
-        if !definition.source.values().any(|source| is_new(&source.kind)) {
+        if definition.supplier.is_none() && !definition.source.values().any(Source::needs_schema_3)
+        {
             definition.schema = definition.schema.min(2);
         }
         definition.step.retain(|name, _| used.contains(name));
@@ -69,6 +62,9 @@ impl Recipe {
                     carry(&file, format!("patches/{name}/{file_name}"))
                 });
                 patch.value.files = carried.collect::<Result<_, _>>()?;
+            }
+            for (path, file) in source.text_files_mut() {
+                *file = carry(file, format!("files/{name}/{path}"))?.into();
             }
             if let SourceKind::Path { path, sha256 } = &mut source.kind {
                 let place = RelativePath::fixed("sources").join(&name.as_path());

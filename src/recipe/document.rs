@@ -7,9 +7,9 @@ use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer};
 use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue};
 
-use super::place::read_text;
+use super::place::{SHIPPED, read_text, shipped_path};
 use super::values::Located;
-use super::{Error, Place};
+use super::{Error, Place, list, shipped};
 
 /// Each format only adds keys to the one before.
 const SCHEMAS: RangeInclusive<u32> = 1..=3;
@@ -27,6 +27,8 @@ struct Document {
     start: usize,
     /// The key of the `when` table that uses this file, if one does.
     condition: Option<Located<String>>,
+    /// It was reached by way of `shipped:`, and so is not the recipe's own.
+    is_borrowed: bool,
 }
 
 /// The keys that decide how the rest of a file is read.
@@ -60,7 +62,7 @@ pub struct Documents {
 impl Documents {
     pub fn read(place: &Place) -> Result<Self, Error> {
         let mut documents = Self::default();
-        documents.add(place, None, 0)?;
+        documents.add(place, None, false, 0)?;
         Ok(documents)
     }
 
@@ -68,6 +70,7 @@ impl Documents {
         &mut self,
         place: &Place,
         condition: Option<&Located<String>>,
+        is_borrowed: bool,
         depth: usize,
     ) -> Result<(), Error> {
         let index = self.files.len();
@@ -82,6 +85,7 @@ impl Documents {
             text,
             start,
             condition: condition.cloned(),
+            is_borrowed,
         });
         let preamble: Preamble =
             self.parse(Spanned::new(start..start, DeValue::Table(self.table(index)?)))?;
@@ -109,12 +113,26 @@ impl Documents {
                     .error(&used.span, message)
                     .with_remedy("look for files that use each other"));
             }
-            self.add(&place.beside(used), condition, depth + 1)
+            self.add(&self.locate_used(used)?, condition, self.is_borrowed(used), depth + 1)
                 .map_err(|error| self.blame(used, error))?;
         }
         self.merge_order.push(index);
         self.with_options.extend(preamble.option.map(|_| index));
         Ok(())
+    }
+
+    /// `shipped:NAME` is the shipped file `NAME.toml`.
+    fn locate_used(&self, used: &Located<String>) -> Result<Place, Error> {
+        let Some(wanted) = shipped_path(used) else { return Ok(self.locate(used)) };
+        let names = || shipped::paths().filter_map(|path| path.to_str()?.strip_suffix(".toml"));
+        let wanted = wanted.trim_end_matches(".toml");
+        let found = names().find(|name| name.eq_ignore_ascii_case(wanted)).ok_or_else(|| {
+            let offered = names().filter(|name| !name.contains('/'));
+            let offered = list(offered.map(|name| format!("{SHIPPED}{name}")));
+            (self.error(&used.span, format!("there is no `{used}`")))
+                .with_remedy(format!("`use` takes: {offered}"))
+        })?;
+        Ok(Place::Shipped(format!("{found}.toml").into()))
     }
 
     fn table(&self, index: usize) -> Result<DeTable<'_>, Error> {
@@ -176,8 +194,19 @@ impl Documents {
         self.holding(&path.span).place.beside(path)
     }
 
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
-        self.files.iter().map(|document| &document.place)
+    /// Whether a path leads into this program by way of `shipped:`.
+    pub fn is_borrowed(&self, path: &Located<String>) -> bool {
+        shipped_path(path).is_some() || self.holding(&path.span).is_borrowed
+    }
+
+    /// The file in which something is written, and whether that is borrowed.
+    pub fn origin(&self, span: &Range<usize>) -> (&Place, bool) {
+        let document = self.holding(span);
+        (&document.place, document.is_borrowed)
+    }
+
+    pub fn own_places(&self) -> impl Iterator<Item = &Place> {
+        self.files.iter().filter(|document| !document.is_borrowed).map(|document| &document.place)
     }
 
     fn holding(&self, span: &Range<usize>) -> &Document {
@@ -208,10 +237,10 @@ pub fn merge<'a>(base: &mut DeTable<'a>, overlay: DeTable<'a>) {
     }
 }
 
-/// The items of `KEY.append`. The keys of `files` and `dlopen` are the user's own names.
+/// The items of `KEY.append`. The keys of these tables are the user's own names.
 fn appended<'v, 'a>(key: &str, value: &'v mut DeValue<'a>) -> Option<&'v mut DeArray<'a>> {
     let DeValue::Table(table) = value else { return None };
-    let is_alone = table.len() == 1 && !["files", "dlopen"].contains(&key);
+    let is_alone = table.len() == 1 && !["files", "dlopen", "reads"].contains(&key);
     match table.get_mut("append")?.get_mut() {
         DeValue::Array(items) if is_alone => Some(items),
         _ => None,

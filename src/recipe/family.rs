@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::document::{Documents, RawValue, merge};
-use super::model::Definition;
+use super::model::{Definition, Output};
 use super::options::{Choices, Facts, Options, describe};
 use super::values::{Located, Name};
 use super::{Error, Place, Recipe, Replacement, list};
@@ -118,7 +118,24 @@ impl Family {
     }
 
     fn define(&self, choices: &Choices) -> Result<Definition, Error> {
-        self.documents.parse(self.merged(choices)?)
+        let mut merged = self.merged(choices)?;
+        let mut bases = BTreeSet::new();
+        if let DeValue::Table(top) = merged.get_mut()
+            && let Some(DeValue::Table(outputs)) = top.get_mut("output").map(Spanned::get_mut)
+        {
+            for (name, output) in std::mem::take(outputs) {
+                if output.get_ref().get("files").is_some() {
+                    outputs.insert(name, output);
+                    continue;
+                }
+                // A slip in it is still reported.
+                self.documents.parse::<Output>(output)?;
+                let span = name.span();
+                let name = Spanned::new(span, DeValue::String(name.into_inner()));
+                bases.insert(self.documents.parse(name)?);
+            }
+        }
+        Ok(Definition { bases, ..self.documents.parse(merged)? })
     }
 
     /// All that holds with `choices`, as one table.

@@ -2,6 +2,7 @@
 
 mod address;
 mod canonical;
+mod cargo_lock;
 mod check;
 mod cut;
 mod document;
@@ -34,6 +35,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use address::{HashedUrl, SourceUrl, parse_hash};
 pub use canonical::Canonical;
+pub use cargo_lock::CARGO_HOME;
 pub use check::{Check, DeviceSetup};
 pub use error::{Error, list};
 pub use family::Family;
@@ -51,7 +53,7 @@ pub use request::{Kind, Request, Terms};
 pub use schema::json_schema;
 pub use show::render;
 pub use source::{Source, SourceKind};
-pub use spec::{CondaSpec, CrateSpec, Python, PythonSpec};
+pub use spec::{CondaSpec, CrateSpec, Python, PythonSpec, Upstream};
 pub use values::{InputPath, Located, Name, Variables};
 
 use crate::store::Tree;
@@ -87,17 +89,14 @@ impl Recipe {
         let standard = standard::expand(&mut definition, &documents)?;
         validate::validate(&definition, &documents)?;
         parts::validate(&definition, &documents)?;
-        let scripts = definition.step.values().map(|step| step.script.clone());
         let mut texts = BTreeMap::new();
-        let patches = definition.source.values().flat_map(Source::patch_files);
-        for (file, is_patch) in
-            scripts.map(|file| (file, false)).chain(patches.map(|file| (file, true)))
-        {
+        for (file, is_patch) in definition.text_files() {
             let place = documents.locate(&file);
             let text = if is_patch { place.read_patch() } else { place.read_text() };
             let text = text.map_err(|error| documents.blame(&file, error))?;
             texts.insert(place, text);
         }
+        cargo_lock::read_crates(&mut definition, &documents, &texts)?;
         let local_trees = (definition.source.iter())
             .filter_map(|(name, source)| {
                 Some((name.value.clone(), (documents.locate(source.path()?), OnceLock::new())))
@@ -132,7 +131,17 @@ impl Recipe {
 
     /// The name of the output that `--output` asks for, or of the default one.
     pub fn choose_output(&self, wanted: Option<&str>) -> Result<Name, Error> {
-        let Definition { name: recipe, output: outputs, default_output, .. } = &self.definition;
+        let Definition { name: recipe, output: outputs, default_output, bases, .. } =
+            &self.definition;
+        let is_meant = |name: &&Located<Name>| match wanted {
+            Some(wanted) => name.as_str().eq_ignore_ascii_case(wanted.trim()),
+            None => outputs.is_empty(),
+        };
+        if let Some(base) = bases.iter().filter(is_meant).max_by_key(|name| self.is_own(name)) {
+            let remedy = format!("list them, or write another output with `extends = \"{base}\"`");
+            let error = self.error(&base.span, format!("output `{base}` has no `files`"));
+            return Err(error.with_remedy(remedy));
+        }
         let usage = |message: String| {
             Error::usage(message, format!("pass --output with one of: {}", list(outputs.keys())))
         };
@@ -217,7 +226,7 @@ impl Recipe {
         variables
     }
 
-    /// The text of a script or a patch.
+    /// The text of a script, a patch or another file that a source names.
     pub fn text(&self, file: &Located<String>) -> &str {
         &self.texts[&self.documents.locate(file)]
     }
@@ -248,11 +257,28 @@ impl Recipe {
         Ok((place, scanned.get_or_init(|| tree)))
     }
 
-    /// Every file and folder that this variant reads, with those of the recipes in it.
-    pub fn places(&self) -> Vec<&Place> {
-        let own = self.documents.places().chain(self.texts.keys());
-        let own = own.chain(self.local_trees.values().map(|(place, _)| place));
-        own.chain(self.nested.values().flat_map(|nested| nested.recipe.places())).collect()
+    /// Every file and folder that this variant reads, with those of the recipes in it, but for
+    /// what it borrows by way of `shipped:`.
+    pub fn own_places(&self) -> BTreeSet<Place> {
+        let is_own = |path: &Located<String>| !self.documents.is_borrowed(path);
+        let sources = &self.definition.source;
+        let folders = sources.values().filter_map(Source::path).cloned();
+        let named = self.definition.text_files().map(|(file, _)| file).chain(folders);
+        let named = named.filter(is_own).map(|path| self.documents.locate(&path));
+        let nested =
+            self.nested.iter().filter(|(name, _)| sources[*name].recipe().is_some_and(is_own));
+        let nested = nested.flat_map(|(_, nested)| nested.recipe.own_places());
+        self.documents.own_places().cloned().chain(named).chain(nested).collect()
+    }
+
+    /// Whether a source or an output is not borrowed by way of `shipped:`.
+    pub fn is_own(&self, name: &Located<Name>) -> bool {
+        !self.documents.origin(&name.span).1
+    }
+
+    /// Whether a source was first written in a file of this program, which then has its pins.
+    pub fn is_shipped(&self, name: &Located<Name>) -> bool {
+        matches!(self.documents.origin(&name.span).0, Place::Shipped(_))
     }
 
     /// Compiles a pattern in which `*` stays within one folder and `**` does not.

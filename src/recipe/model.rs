@@ -28,6 +28,8 @@ pub struct Definition {
     pub description: Option<String>,
     /// The licence of what the recipe's own steps make.
     pub license: Option<String>,
+    /// Who hands the artifact out, for its SBOM.
+    pub supplier: Option<String>,
     /// The output to build when `--output` is not given. Needed when there are several.
     pub default_output: Option<Located<Name>>,
     /// Why this combination of options cannot be built.
@@ -45,6 +47,19 @@ pub struct Definition {
     pub check: Table<Check>,
     #[serde(default, skip_serializing)]
     pub device: BTreeMap<Device, DeviceSetup>,
+    /// The outputs with no `files`, which are only there for others to extend.
+    #[serde(skip)]
+    pub bases: BTreeSet<Located<Name>>,
+}
+
+impl Definition {
+    /// Each file that is read as text, and whether it is a patch.
+    pub(super) fn text_files(&self) -> impl Iterator<Item = (Located<String>, bool)> {
+        let scripts = self.step.values().map(|step| &step.script);
+        let plain = scripts.chain(self.source.values().flat_map(Source::text_files));
+        let patches = self.source.values().flat_map(Source::patch_files);
+        plain.map(|file| (file.clone(), false)).chain(patches.map(|file| (file, true)))
+    }
 }
 
 /// A bash script that turns input trees into one output tree, in the sandbox.
@@ -113,7 +128,9 @@ pub struct Output {
     /// Folders that the artifact's own launcher puts on `LD_LIBRARY_PATH`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub library_path: Vec<RelativePath>,
-    /// Each path in the artifact, and the `INPUT:PATH` that it comes from.
+    /// Each path in the artifact, and the `INPUT:PATH` that it comes from. An output without
+    /// this key is only there for others to extend.
+    #[serde(default)]
     pub files: BTreeMap<Located<Destination>, Located<OneOrMany<InputPath>>>,
     /// Files that are there at run time without being shipped, written as for `files`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -124,10 +141,10 @@ pub struct Output {
     /// The plug-ins are opened with `RTLD_GLOBAL`, so they may use each other's symbols.
     #[serde(default, skip_serializing_if = "is_default")]
     pub global_plugins: bool,
-    /// Ignore relocation and unresolved-symbol findings in files that match.
+    /// Ignore relocation and unresolved-symbol findings in files that match, and never rewrite them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accept: Vec<Located<String>>,
-    /// Any other file that is tied to its old place is an error, and not a warning.
+    /// What may break in a move is an error too, and not only what is certain to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strict: bool,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::place::shipped_path;
 use super::{
     Choices, Error, Family, Located, Name, Place, RECIPE_FILE, Recipe, Source, SourceKind, Step,
+    list,
 };
 use crate::usage::Usage;
 
@@ -59,11 +61,7 @@ impl Recipe {
         output: Option<&Name>,
         with: &Choices,
     ) -> Result<Nested, Error> {
-        let mut file = path.clone();
-        if !path.to_ascii_lowercase().ends_with(".toml") {
-            file.value = format!("{}/{RECIPE_FILE}", path.trim_end_matches('/'));
-        }
-        let place = self.documents.locate(&file);
+        let place = self.locate_nested(path)?;
         let users: Vec<Place> = self.users.iter().chain([&self.place]).cloned().collect();
         if let Some(first) = users.iter().position(|user| user.real() == place.real()) {
             let ring = users[first..].iter().chain([&users[first]]);
@@ -91,6 +89,22 @@ impl Recipe {
         })
     }
 
+    fn locate_nested(&self, path: &Located<String>) -> Result<Place, Error> {
+        if let Some(wanted) = shipped_path(path) {
+            let name = Place::shipped_names().find(|name| name.eq_ignore_ascii_case(wanted));
+            return name.map(Place::shipped).ok_or_else(|| {
+                (self.error(&path.span, format!("no recipe `{wanted}` is shipped"))).with_remedy(
+                    format!("the shipped recipes are: {}", list(Place::shipped_names())),
+                )
+            });
+        }
+        let mut file = path.clone();
+        if !path.to_ascii_lowercase().ends_with(".toml") {
+            file.value = format!("{}/{RECIPE_FILE}", path.trim_end_matches('/'));
+        }
+        Ok(self.documents.locate(&file))
+    }
+
     pub fn nested_among<'a>(
         &'a self,
         names: &BTreeSet<Name>,
@@ -114,11 +128,13 @@ impl Recipe {
         sources.collect()
     }
 
-    /// A step's variables, with which its tools find what its `recipe` inputs hold.
+    /// A step's variables, with which its tools find what its `recipe` and `libraries` inputs hold.
     pub fn step_variables(&self, step: &Step, usual_path: &str) -> BTreeMap<String, String> {
         let mut variables = self.variables(step.all_inputs(), &step.vars);
-        let inputs = step.inputs.iter().filter(|input| self.nested.contains_key(input));
-        for input in inputs.rev() {
+        let is_searched = |source: &Source| source.libraries || source.recipe().is_some();
+        let sources = &self.definition.source;
+        for input in step.inputs.iter().filter(|it| sources.get(*it).is_some_and(is_searched)).rev()
+        {
             variables.entry("PATH".to_owned()).or_insert_with(|| usual_path.to_owned());
             for (variable, folders) in SEARCH_PATHS {
                 let ours = folders.iter().map(|folder| format!("/in/{input}{folder}"));

@@ -11,6 +11,8 @@ use crate::text;
 pub const RECIPE_FILE: &str = "recipe.toml";
 /// The folder that holds a project's recipes, one folder each.
 pub const RECIPES_FOLDER: &str = "recipes";
+/// Starts a path that is inside this program, whichever file names it.
+pub(super) const SHIPPED: &str = "shipped:";
 /// For a script or a patch.
 const MAX_TEXT_BYTES: u64 = 4 << 20;
 
@@ -57,6 +59,9 @@ impl Place {
 
     /// The place that `path` means when this file names it.
     pub fn beside(&self, path: &str) -> Self {
+        if let Some(inside) = shipped_path(path) {
+            return Self::Shipped(PathBuf::new()).beside(inside);
+        }
         match self {
             Self::Disk(file) => Self::Disk(file.with_file_name("").join(path)),
             Self::Shipped(_) if path.starts_with('/') => Self::Disk(path.into()),
@@ -129,6 +134,12 @@ impl Place {
             }
         }
     }
+}
+
+/// What follows `shipped:`.
+pub(super) fn shipped_path(path: &str) -> Option<&str> {
+    let (start, rest) = path.trim().split_at_checked(SHIPPED.len())?;
+    start.eq_ignore_ascii_case(SHIPPED).then_some(rest.trim_start())
 }
 
 pub fn read_text(place: &Place, limit: u64) -> Result<String, Error> {

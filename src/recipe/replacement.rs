@@ -107,6 +107,7 @@ impl Replacement {
         }
         let rev = if let SourceKind::Git { rev, .. } = &self.kind { Some(rev) } else { None };
         source.version = source.version.take().and(rev.cloned());
+        source.upstream = source.upstream.take().map(|it| it.with_version(rev.map(String::as_str)));
         let kept_whole = (!source.unpacks()).then_some(false);
         (source.kind, source.subdir) = (self.kind.clone(), self.subdir.clone().map(Into::into));
         if let SourceKind::Url { unpack, .. } = &mut source.kind {

@@ -9,6 +9,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 
 use super::address::SourceUrl;
+use super::cargo_lock::LockedCrate;
 use super::spec::{CondaSpec, CrateSpec, PythonSpec};
 use super::values::{InvalidValue, Name};
 use crate::store::Digest;
@@ -56,6 +57,8 @@ pub enum Terms {
     Debs(BTreeSet<Name>),
     Sdist(PythonSpec),
     Crate(CrateSpec),
+    /// Those of a `Cargo.lock`.
+    Crates(BTreeSet<LockedCrate>),
     Url(SourceUrl),
     Git(SourceUrl),
 }
@@ -75,6 +78,9 @@ impl Terms {
             Kind::Wheel => Self::Wheels(each(written)?),
             Kind::Deb => Self::Debs(each(written)?),
             Kind::Sdist => Self::Sdist(only()?.parse()?),
+            Kind::Crate if written.iter().any(|term| term.contains(" sha256:")) => {
+                Self::Crates(each(written)?)
+            }
             Kind::Crate => Self::Crate(only()?.parse()?),
             Kind::Url => Self::Url(only()?.parse()?),
             Kind::Git => Self::Git(only()?.parse()?),
@@ -87,7 +93,7 @@ impl Terms {
             Self::Wheels(_) => Kind::Wheel,
             Self::Debs(_) => Kind::Deb,
             Self::Sdist(_) => Kind::Sdist,
-            Self::Crate(_) => Kind::Crate,
+            Self::Crate(_) | Self::Crates(_) => Kind::Crate,
             Self::Url(_) => Kind::Url,
             Self::Git(_) => Kind::Git,
         }
@@ -101,16 +107,18 @@ impl Terms {
             Self::Debs(names) => names.iter().map(ToString::to_string).collect(),
             Self::Sdist(spec) => vec![spec.to_string()],
             Self::Crate(spec) => vec![spec.to_string()],
+            Self::Crates(crates) => crates.iter().map(ToString::to_string).collect(),
             Self::Url(address) | Self::Git(address) => vec![address.to_string()],
         };
         written.sort();
         written
     }
 
-    /// The conda packages that it names, in any version.
-    pub fn conda_packages(&self) -> BTreeSet<String> {
+    /// The conda packages or wheels that it names, in any version.
+    pub fn packages(&self) -> BTreeSet<String> {
         match self {
             Self::Conda(specs) => specs.iter().map(CondaSpec::package).collect(),
+            Self::Wheels(specs) => specs.iter().map(|spec| spec.name.to_string()).collect(),
             _ => BTreeSet::new(),
         }
     }
@@ -140,7 +148,10 @@ impl Serialize for Terms {
 
 impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.written().join(", "))
+        match self {
+            Self::Crates(crates) => write!(f, "sources of a Cargo.lock ({})", crates.len()),
+            _ => f.write_str(&self.written().join(", ")),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use toml::{Table, Value};
 
+use super::place::SHIPPED;
 use super::{Error, Family, Located, Place, Recipe, SourceKind};
 
 /// In the order of a build.
@@ -17,6 +18,9 @@ impl Family {
                 &mut source.kind
             {
                 path.value = recipe.way_to(path);
+            }
+            for (_, file) in source.text_files_mut() {
+                file.value = recipe.way_to(file);
             }
             for patch in &mut source.patches {
                 patch.value.files = patch.forms().map(|file| recipe.way_to(&file)).collect();
@@ -50,6 +54,9 @@ impl Recipe {
         let [from, to] = [self.place.clone(), self.documents.locate(path)].map(|it| it.real());
         let (Place::Disk(from) | Place::Shipped(from)) = from;
         let (Place::Disk(to) | Place::Shipped(to)) = to;
+        if self.documents.is_borrowed(path) {
+            return format!("{SHIPPED}{}", to.display());
+        }
         let mut above = from.ancestors().skip(1).enumerate();
         let way = above.find_map(|(up, folder)| Some((up, to.strip_prefix(folder).ok()?)));
         let (up, down) = way.filter(|_| !path.starts_with('/')).unwrap_or((0, Path::new(&**path)));

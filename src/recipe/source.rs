@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::address::SourceUrl;
+use super::cargo_lock::{CARGO_HOME, LockedCrate};
 use super::patch::Patch;
 use super::request::{Request, Terms};
 use super::source_keys::SourceKeys;
-use super::spec::{CondaSpec, CrateSpec, Python, PythonSpec};
+use super::spec::{CondaSpec, CrateSpec, Python, PythonSpec, Upstream};
 use super::values::{Located, Name, Variables, is_default};
+use crate::closure::Soname;
 use crate::store::{Digest, RelativePath};
 
 /// A tree that steps and outputs take files from.
@@ -21,6 +23,7 @@ pub struct Source {
     pub kind: SourceKind,
     pub lock: Option<bool>,
     pub version: Option<String>,
+    pub upstream: Option<Upstream>,
     #[serde(skip_serializing_if = "is_default")]
     pub embed: bool,
     pub subdir: Option<Located<RelativePath>>,
@@ -28,6 +31,8 @@ pub struct Source {
     pub exclude: Vec<Located<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub patches: Vec<Located<Patch>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub add: BTreeMap<RelativePath, Located<String>>,
     pub license: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub license_files: Vec<Located<String>>,
@@ -36,6 +41,12 @@ pub struct Source {
     pub redistribute: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub vars: Variables,
+    #[serde(skip_serializing_if = "is_default")]
+    pub libraries: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dlopen: BTreeMap<String, Vec<Soname>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reads: BTreeMap<String, Vec<Located<String>>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -61,6 +72,12 @@ pub enum SourceKind {
     Crate {
         #[serde(rename = "crate")]
         krate: CrateSpec,
+    },
+    CargoLock {
+        cargo_lock: Located<String>,
+        /// What that file names, once it has been read.
+        #[serde(skip)]
+        crates: BTreeSet<LockedCrate>,
     },
     Url {
         url: SourceUrl,
@@ -95,6 +112,10 @@ impl Source {
         if let SourceKind::Recipe { recipe, .. } = &self.kind { Some(recipe) } else { None }
     }
 
+    pub fn is_cargo_lock(&self) -> bool {
+        matches!(self.kind, SourceKind::CargoLock { .. })
+    }
+
     pub fn unpacks(&self) -> bool {
         !matches!(self.kind, SourceKind::Url { unpack: Some(false), .. })
     }
@@ -107,6 +128,43 @@ impl Source {
         self.lock != Some(false)
     }
 
+    /// Whether it can do without pins in the lockfile. A `Cargo.lock` has the hashes itself.
+    pub fn is_pinned_on_first_use(&self) -> bool {
+        !self.is_locked() || self.is_cargo_lock()
+    }
+
+    /// Whether it uses a key that recipes before schema 3 lack, and that merging leaves.
+    pub(super) fn needs_schema_3(&self) -> bool {
+        let has_tables = !(self.add.is_empty() && self.dlopen.is_empty() && self.reads.is_empty());
+        has_tables
+            || self.libraries
+            || self.upstream.is_some()
+            || matches!(
+                self.kind,
+                SourceKind::Wheels { python: Some(_), .. }
+                    | SourceKind::Url { unpack: Some(_), .. }
+                    | SourceKind::CargoLock { .. }
+            )
+    }
+
+    /// The files beside the recipe that it names, but for its patches.
+    pub(super) fn text_files(&self) -> impl Iterator<Item = &Located<String>> {
+        let lock = match &self.kind {
+            SourceKind::CargoLock { cargo_lock, .. } => Some(cargo_lock),
+            _ => None,
+        };
+        self.add.values().chain(lock)
+    }
+
+    /// As [`Self::text_files`], each with its path among the source's own.
+    pub(super) fn text_files_mut(&mut self) -> impl Iterator<Item = (&str, &mut Located<String>)> {
+        let lock = match &mut self.kind {
+            SourceKind::CargoLock { cargo_lock, .. } => Some(("Cargo.lock", cargo_lock)),
+            _ => None,
+        };
+        self.add.iter_mut().map(|(path, file)| (path.as_str(), file)).chain(lock)
+    }
+
     pub(super) fn patch_files(&self) -> impl Iterator<Item = Located<String>> {
         self.patches.iter().flat_map(Located::forms)
     }
@@ -115,7 +173,9 @@ impl Source {
     pub(super) fn variables(&self, name: &Name) -> Variables {
         let prefix = name.as_str().to_ascii_uppercase().replace(['.', '+', '-'], "_");
         let version = format!("{prefix}_VERSION").parse().ok().zip(self.version.clone());
-        version.into_iter().chain(self.vars.clone()).collect()
+        let home = self.is_cargo_lock().then(|| format!("/in/{name}/{CARGO_HOME}"));
+        let home = "CARGO_HOME".parse().ok().zip(home);
+        version.into_iter().chain(home).chain(self.vars.clone()).collect()
     }
 
     /// What must be pinned. A `path` has no pin: it is hashed at every build.
@@ -131,6 +191,8 @@ impl Source {
             }
             SourceKind::Sdist { sdist } => plain(Terms::Sdist(sdist)),
             SourceKind::Crate { krate } => plain(Terms::Crate(krate)),
+            SourceKind::CargoLock { crates, .. } if crates.is_empty() => return None,
+            SourceKind::CargoLock { crates, .. } => plain(Terms::Crates(crates)),
             SourceKind::Url { url, sha256, sha256_from, .. } => {
                 let at = sha256_from.map(|list| list.to_string());
                 Request { at, sha256, ..plain(Terms::Url(url)) }

@@ -9,15 +9,17 @@ use serde::Deserialize;
 use super::address::SourceUrl;
 use super::patch::Patch;
 use super::source::{Source, SourceKind};
-use super::spec::{CondaSpec, CrateSpec, Python, PythonSpec};
+use super::spec::{CondaSpec, CrateSpec, Python, PythonSpec, Upstream};
 use super::values::{Located, Name, Variables};
+use crate::closure::Soname;
 use crate::store::{Digest, RelativePath};
 
 /// A tree that steps and outputs take files from. Give exactly one of `conda`, `wheels`, `debs`,
-/// `sdist`, `crate`, `url`, `git`, `path` and `recipe`.
+/// `sdist`, `crate`, `cargo-lock`, `url`, `git`, `path` and `recipe`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 #[schemars(rename = "Source")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key that users write")]
 pub struct SourceKeys {
     /// Match specs for conda-forge, solved with their dependencies.
     conda: Option<BTreeSet<CondaSpec>>,
@@ -37,6 +39,8 @@ pub struct SourceKeys {
     /// A Rust crate as `NAME@VERSION`.
     #[serde(rename = "crate")]
     krate: Option<CrateSpec>,
+    /// A `Cargo.lock`, relative to this file. The tree has its crates, for an offline cargo.
+    cargo_lock: Option<Located<String>>,
     /// An archive to unpack, or any other file.
     url: Option<SourceUrl>,
     /// With `false`, the file at `url` is taken as it is.
@@ -47,7 +51,7 @@ pub struct SourceKeys {
     rev: Option<String>,
     /// A folder, relative to the file that names it.
     path: Option<Located<String>>,
-    /// Another recipe, by a path relative to this file. The tree is its artifact, unpacked.
+    /// Another recipe, by a path relative to this file or as `shipped:NAME`. The tree is its artifact, unpacked.
     recipe: Option<Located<String>>,
     /// Which of that recipe's outputs.
     output: Option<Name>,
@@ -62,6 +66,8 @@ pub struct SourceKeys {
     lock: Option<bool>,
     /// What its makers call this tree. Steps get it as `NAME_VERSION`.
     version: Option<String>,
+    /// The project whose code this is, for the SBOM: `pkg:github/OWNER/NAME@VERSION` or the like.
+    upstream: Option<Upstream>,
     /// Whether the artifact carries a copy of `path`, so that anyone can rebuild it.
     embed: bool,
     /// The folder that becomes the source's root.
@@ -70,6 +76,8 @@ pub struct SourceKeys {
     exclude: Vec<Located<String>>,
     /// Unified diffs, applied in order with one leading folder stripped.
     patches: Vec<Located<Patch>>,
+    /// Each path to add to the tree, and the text file that goes there.
+    add: BTreeMap<RelativePath, Located<String>>,
     /// The licence, where the package states none or the wrong one.
     license: Option<String>,
     /// Patterns for the licence texts, relative to the root before `subdir`.
@@ -80,10 +88,16 @@ pub struct SourceKeys {
     redistribute: Option<bool>,
     /// Variables for every step and check that uses this source.
     vars: Variables,
+    /// Steps that have it as an input find its headers and libraries, and outputs search its `lib`.
+    libraries: bool,
+    /// For each of its libraries, those that it opens at run time. An output's own entry comes first.
+    dlopen: BTreeMap<String, Vec<Soname>>,
+    /// For each of its libraries, patterns for the files beside it that it reads, and that ship with it.
+    reads: BTreeMap<String, Vec<Located<String>>>,
 }
 
 const ONE_KIND: &str = "a source must have exactly one kind: \
-    conda, wheels, debs, sdist, crate, url, git, path or recipe";
+    conda, wheels, debs, sdist, crate, cargo-lock, url, git, path or recipe";
 
 impl SourceKeys {
     /// Takes the first kind that is written, with the keys that go with it.
@@ -116,6 +130,8 @@ impl SourceKeys {
             }
         } else if let Some(git) = self.git.take() {
             SourceKind::Git { git, rev: self.rev.take().ok_or("`git` needs a `rev`")? }
+        } else if let Some(cargo_lock) = self.cargo_lock.take() {
+            SourceKind::CargoLock { cargo_lock, crates: BTreeSet::new() }
         } else if let Some(path) = self.path.take() {
             SourceKind::Path { path, sha256: self.sha256.take() }
         } else if let Some(recipe) = self.recipe.take() {
@@ -135,8 +151,10 @@ impl TryFrom<SourceKeys> for Source {
             return Err(ONE_KIND);
         };
         let is_folder = matches!(kind, SourceKind::Path { .. });
-        let is_altered = keys.subdir.is_some()
-            || !(keys.exclude.is_empty() && keys.patches.is_empty())
+        let is_cut = keys.subdir.is_some() || !keys.exclude.is_empty();
+        let is_altered = is_cut
+            || !(keys.patches.is_empty() && keys.add.is_empty())
+            || keys.upstream.is_some()
             || !(keys.license.is_none() && keys.license_files.is_empty())
             || [keys.redistribute, keys.lock].contains(&Some(false));
         let faults = [
@@ -152,10 +170,14 @@ impl TryFrom<SourceKeys> for Source {
             (keys.sha256_from.is_some(), "`sha256-from` goes with `url`, in place of `sha256`"),
             (keys.embed && !is_folder, "`embed` goes with `path` only"),
             (keys.embed && keys.redistribute == Some(false), "`embed` would redistribute it"),
+            (
+                is_cut && matches!(kind, SourceKind::CargoLock { .. }),
+                "cargo takes a `Cargo.lock`'s crates whole, so it has no `subdir` or `exclude`",
+            ),
             (keys.lock == Some(false) && is_folder, "a folder has no pin to `lock`"),
             (
                 is_altered && matches!(kind, SourceKind::Recipe { .. }),
-                "it is another recipe's output, so it takes only `output`, `with`, `vars`, `version` and `vendor`",
+                "it is another recipe's output, so it takes no key that changes its files or their credits",
             ),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
@@ -165,15 +187,20 @@ impl TryFrom<SourceKeys> for Source {
             kind,
             lock: keys.lock,
             version: keys.version,
+            upstream: keys.upstream,
             embed: keys.embed,
             subdir: keys.subdir,
             exclude: keys.exclude,
             patches: keys.patches,
+            add: keys.add,
             license: keys.license,
             license_files: keys.license_files,
             vendor: keys.vendor,
             redistribute: keys.redistribute,
             vars: keys.vars,
+            libraries: keys.libraries,
+            dlopen: keys.dlopen,
+            reads: keys.reads,
         })
     }
 }

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
+use packageurl::PackageUrl;
 use rattler_conda_types::{MatchSpec, PackageName, ParseStrictness};
 
 use super::values::{InvalidValue, Name, written_as_text};
 
-written_as_text!(CondaSpec, PythonSpec, CrateSpec, Python);
+written_as_text!(CondaSpec, PythonSpec, CrateSpec, Python, Upstream);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CondaSpec(String);
@@ -79,7 +80,7 @@ impl fmt::Display for PythonSpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CrateSpec {
     pub name: Name,
     pub version: Name,
@@ -124,5 +125,49 @@ impl FromStr for Python {
 impl fmt::Display for Python {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}{}", self.major, self.minor, if self.is_free_threaded { "t" } else { "" })
+    }
+}
+
+/// The project that a source's code comes from, as a package URL.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Upstream(String);
+
+impl Upstream {
+    /// For a project that no registry or forge is known for.
+    pub fn generic(name: &str) -> Option<Self> {
+        Some(Self(PackageUrl::new("generic", name).ok()?.to_string()))
+    }
+
+    pub fn url(&self) -> PackageUrl<'static> {
+        self.0.parse().expect("it was checked")
+    }
+
+    pub fn with_version(&self, version: Option<&str>) -> Self {
+        let mut url = self.url();
+        url.without_version();
+        if let Some(version) = version {
+            // A type that takes no such version goes without.
+            let _ = url.with_version(version.to_owned());
+        }
+        Self(url.to_string())
+    }
+}
+
+impl FromStr for Upstream {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = text.trim().parse::<PackageUrl<'_>>().map_err(|_| {
+            InvalidValue(format!(
+                "`{text}` is not a package URL, such as pkg:github/OWNER/NAME@VERSION"
+            ))
+        })?;
+        Ok(Self(url.to_string()))
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
     }
 }

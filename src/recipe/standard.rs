@@ -19,11 +19,6 @@ pub fn request() -> Request {
     SHIPPED.request().expect("it is a conda source")
 }
 
-/// Whether `other` asks for each of its packages, in any version.
-pub fn is_extended_by(other: &Request) -> bool {
-    other.terms.conda_packages().is_superset(&request().terms.conda_packages())
-}
-
 /// Writes out each use of it as a plain source, and returns the names of those sources.
 pub fn expand(definition: &mut Definition, documents: &Documents) -> Result<BTreeSet<Name>, Error> {
     let mut expanded = BTreeSet::new();
@@ -38,7 +33,12 @@ pub fn expand(definition: &mut Definition, documents: &Documents) -> Result<BTre
         if let SourceKind::Conda { conda: shipped, .. } = &SHIPPED.kind {
             specs.extend(shipped.iter().filter(|spec| !own.contains(&spec.package())).cloned());
         }
-        source.vars = SHIPPED.vars.clone().into_iter().chain(source.vars.clone()).collect();
+        // conda-forge's rustc starts a linker that finds its own libraries in no other way.
+        let for_rust = "LD_LIBRARY_PATH".parse().ok().filter(|_| own.contains("rust"));
+        let for_rust = for_rust.map(|name| (name, "/env/lib".to_owned()));
+        source.vars =
+            SHIPPED.vars.clone().into_iter().chain(for_rust).chain(source.vars.clone()).collect();
+        source.add = SHIPPED.add.clone().into_iter().chain(source.add.clone()).collect();
         expanded.insert(name.value.clone());
     }
     let mut envs = definition.step.values().map(|step| &step.env);

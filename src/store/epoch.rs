@@ -6,7 +6,7 @@ use super::Digest;
 
 /// Raise it whenever the same recipe and pins would give other bytes: a change to unpacking,
 /// patching, the sandbox, the closure, the manifest, tar or zstd.
-pub const EPOCH: u32 = 3;
+pub const EPOCH: u32 = 4;
 
 impl Digest {
     /// The key of something that the builder makes from `inputs`. A download is not made, so its

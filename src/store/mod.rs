@@ -55,7 +55,7 @@ pub use output::{lock_folder, require_replaceable};
 pub use path::{InvalidPath, RelativePath};
 pub use root::Root;
 pub use scratch::{Scratch, remove_all};
-pub use seal::{FIXED_TIME, fix_time};
+pub use seal::{FIXED_TIME, fix_time, fixed_timestamp};
 pub use sparse::{HOLE_BYTES, is_hole};
 pub use tarball::{Member, TarWriter, read_tar};
 pub use tree::{Entry, Folder, Tree, is_executable, link_text};

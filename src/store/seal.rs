@@ -4,6 +4,7 @@ use std::fs::{Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
 
@@ -11,6 +12,11 @@ use super::{Entry, Folder, RelativePath, is_executable};
 
 /// The time of every file in the store and in an archive: 1980-01-01, the earliest that zip holds.
 pub const FIXED_TIME: u64 = 315_532_800;
+
+/// As RFC 3339 writes it.
+pub fn fixed_timestamp() -> String {
+    humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(FIXED_TIME)).to_string()
+}
 
 impl Folder {
     /// Gives every entry its fixed time and read-only mode. What has them is left untouched, so

@@ -131,6 +131,28 @@ impl Tree {
         })
     }
 
+    /// The deepest folder on the way to `path`, and what it holds, for a message.
+    pub fn list_near(&self, path: &RelativePath) -> (RelativePath, String) {
+        const SHOWN: usize = 40;
+        let is_folder =
+            |real: &RelativePath| real.is_root() || self.get(real) == Some(&Entry::Directory);
+        let mut nearest = path.clone();
+        let real = loop {
+            match self.resolve(&nearest).filter(is_folder) {
+                Some(real) => break real,
+                None => nearest = nearest.parent(),
+            }
+        };
+        let children = self.below(&real).filter(|(path, _)| path.parent() == real);
+        let slash = |entry: &Entry| if *entry == Entry::Directory { "/" } else { "" };
+        let mut names: Vec<_> =
+            children.map(|(path, it)| format!("{}{}", path.file_name(), slash(it))).collect();
+        if names.len() > SHOWN {
+            names.splice(SHOWN.., [format!("and {} more", names.len() - SHOWN)]);
+        }
+        (nearest, if names.is_empty() { "nothing".to_owned() } else { names.join(", ") })
+    }
+
     pub fn size(&self) -> u64 {
         self.entries.values().map(Entry::size).sum()
     }

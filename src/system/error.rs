@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use crate::artifact::{self, Artifact, Verdict};
+use crate::progress::some_of;
 use crate::store::TreeWriter;
 use crate::{build, fetch, lock, recipe, store};
 
@@ -89,14 +90,4 @@ pub fn describe(verdict: &Verdict) -> String {
     let faults = [("missing", missing), ("changed", changed), ("extra", extra)];
     let found = faults.iter().filter(|(_, paths)| !paths.is_empty());
     found.map(|(fault, paths)| format!("{fault} {}", some_of(paths))).collect::<Vec<_>>().join("; ")
-}
-
-/// The first few items, and a count of the rest.
-pub fn some_of(items: &[impl std::fmt::Display]) -> String {
-    const SHOWN: usize = 5;
-    let shown: Vec<String> = items.iter().take(SHOWN).map(ToString::to_string).collect();
-    match items.len() - shown.len() {
-        0 => shown.join(", "),
-        rest => format!("{} and {rest} more", shown.join(", ")),
-    }
 }

@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use error::{Error, Fault, describe, some_of, unpack_verified};
+pub use error::{Error, Fault, describe, unpack_verified};
 use library::Library;
 pub use owner::Owner;
 

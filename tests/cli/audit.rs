@@ -16,7 +16,13 @@ from cyclonedx.validation.json import JsonStrictValidator
 validate, text = JsonStrictValidator(SchemaVersion.V1_6).validate_str, open(sys.argv[1]).read()
 assert validate(text.replace('SHA-256', 'SHA-2')), 'the validator accepts anything'
 document = json.loads(text)
+# The NTIA's minimum: an author, a time and dependencies, and four facts of each component.
+assert document['metadata']['authors'][0]['name'] and document['metadata']['timestamp']
+parts = {it['bom-ref'] for it in document['components'] if it['type'] != 'file'}
+assert parts == set(document['dependencies'][0]['dependsOn'])
 for component in [document['metadata']['component'], *document['components']]:
+    assert component['supplier']['name'] and component['name'] and component['version'], component
+    assert component['hashes' if component['type'] == 'file' else 'purl'], component
     for stated in component.get('licenses', []):
         expression = stated.get('expression', 'MIT')
         assert is_expression(expression) or expression.startswith('LicenseRef-'), expression
@@ -81,6 +87,37 @@ fn a_debian_package_is_named_with_its_suite_and_its_source() {
     let sbom = workspace.read(&file);
     assert!(sbom.contains("?arch=amd64&distro=bookworm&upstream=libmd\""), "{sbom}");
     assert_valid_sbom(&file);
+}
+
+#[test]
+fn vendored_source_is_named_as_its_own_project_and_not_as_the_package_that_carries_it() {
+    let workspace = Workspace::shared();
+    let tree = workspace.unpack(&workspace.build(&[]), "tree");
+    let file = tree.join("lib/ollama/sycl/.bundle/sbom.cdx.json");
+    assert_valid_sbom(&file);
+    let sbom: serde_json::Value = serde_json::from_str(&workspace.read(&file)).unwrap();
+    let named = |name| sbom["components"].as_array().unwrap().iter().find(|it| it["name"] == name);
+    assert_eq!(named("llama.cpp").unwrap()["purl"], "pkg:github/ggml-org/llama.cpp@b12651");
+    assert_eq!(named("onednn").unwrap()["supplier"]["name"], "Intel Corporation");
+    assert!(named("llama-cpp-python").is_none());
+}
+
+#[test]
+fn a_folder_of_a_package_with_a_version_of_its_own_is_a_project() {
+    let workspace = Workspace::shared();
+    let source =
+        "crate = 'onig_sys@69.9.3'\nlock = false\nsubdir = 'oniguruma'\nversion = '6.9.10'";
+    for (more, purl) in [
+        ("", "pkg:generic/oniguruma@6.9.10"),
+        ("upstream = ' pkg:GitHub/kkos/oniguruma '", "pkg:github/kkos/oniguruma@6.9.10"),
+    ] {
+        workspace.copying_recipe(&format!("{source}\n{more}"));
+        let tree = workspace.unpack(&workspace.build(&["."]), &more.len().to_string());
+        let sbom = workspace.read(tree.join(".bundle/sbom.cdx.json"));
+        assert!(sbom.contains(&format!(r#""purl": "{purl}""#)), "{}", &sbom[..900]);
+    }
+    workspace.copying_recipe(&format!("{source}\nupstream = 'oniguruma'"));
+    workspace.bundle(["build", "."]).exits(1).says("is not a package URL");
 }
 
 #[test]

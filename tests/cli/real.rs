@@ -12,7 +12,7 @@ fn the_runner_loads_from_a_path_with_a_space_in_a_root_with_only_its_host_librar
     let ollama = tools::source("ollama-sycl", "ollama");
     let base = "lib/ollama/libggml-base.so.0";
     fs_err::copy(ollama.join(base), prefix.join(base)).unwrap();
-    let probe = checkout("recipes/base/sycl/checks/load.c");
+    let probe = checkout("recipes/base/ggml-sycl/checks/load.c");
     workspace.program("gcc").arg(probe).args(["-o", "load", "-ldl"]).run().succeeds();
 
     let mut root = workspace.bare_root(&prefix, "/my models/ollama");

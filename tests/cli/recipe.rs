@@ -170,4 +170,14 @@ fn the_further_keys_of_format_3_keep_their_meaning() {
         "repository": { "git": "git@example.org:team/thing.git", "rev": "v1.10" },
     });
     assert_eq!(shown["source"], expected);
+
+    let sample = checkout("tests/formats/v3/sources.toml");
+    let shown =
+        Workspace::new().bundle(["show", sample.to_str().unwrap(), "--json"]).succeeds().json();
+    let written: toml::Table = fs_err::read_to_string(sample).unwrap().parse().unwrap();
+    for name in ["crates", "vendor"] {
+        assert_eq!(shown["source"][name], serde_json::json!(written["source"][name]));
+    }
+    assert_eq!(shown["source"]["shipped"]["recipe"], "shipped:oniguruma");
+    assert_eq!(shown["supplier"], "Example");
 }

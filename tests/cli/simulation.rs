@@ -9,7 +9,7 @@ pub fn check(variant: &[&str], family: &str, driver: &[PathBuf]) -> Run {
     check_in(&Workspace::shared(), variant, family, driver)
 }
 
-fn check_in(workspace: &Workspace, variant: &[&str], family: &str, driver: &[PathBuf]) -> Run {
+pub fn check_in(workspace: &Workspace, variant: &[&str], family: &str, driver: &[PathBuf]) -> Run {
     let mut check = workspace.command(["check", "--device", &format!("sim:{family}")]);
     check.args(variant).arg("--driver").args(driver).run()
 }
@@ -24,12 +24,12 @@ pub fn log(report: &Run, name: &str) -> String {
 #[test]
 fn the_runner_for_0_24_launches_every_kernel_through_each_adapter() {
     // With this, SYCL names its adapter.
-    let (workspace, variables) = (Workspace::shared(), "[device.sim.vars]");
+    let (workspace, variables) = (Workspace::shared(), r#"GGML_SYCL_ENABLE_VMM = "0""#);
     workspace.bundle(["init"]).succeeds();
     workspace.edit(
-        "recipes/sycl/devices.toml",
+        "recipes/ggml-sycl/devices.toml",
         variables,
-        &format!("{variables}\nSYCL_UR_TRACE = '1'"),
+        &format!("{variables}, SYCL_UR_TRACE = '1'"),
     );
     for (family, adapter) in [("bmg", "over Level-Zero V2\n"), ("dg2", "over Level-Zero\n")] {
         let report =

@@ -51,17 +51,18 @@ current_ollama() {
 
 # The recipes' CPU device stands in for a GPU, so that `setup` ends with its whole diagnosis.
 prepare_device() {
-    local sycl=$CHECKOUT/recipes/base/sycl script input
-    script=$(<"$sycl/steps/cpu-device.sh")
+    local base=$CHECKOUT/recipes/base script input
+    script=$(<"$base/sycl/cpu-device.sh")
     for input in oneapi-runtime onemkl opencl; do
         script=${script//\/in\/$input\//$(tree_of ollama-sycl $input --with ollama=0.24.0)/}
     done
     mkdir device
     bash -ec "${script//\/out\//$PWD/device/}"
-    python3 - "$sycl/devices.toml" "$PWD/device" >device/variables <<'END'
+    python3 - "$PWD/device" "$base"/{sycl,ggml-sycl}/devices.toml >device/variables <<'END'
 import sys, tomllib
-for name, value in tomllib.load(open(sys.argv[1], "rb"))["device"]["cpu"]["vars"].items():
-    print(f"{name}={value.replace('/in/cpu-device', sys.argv[2])}")
+for file in sys.argv[2:]:
+    for name, value in tomllib.load(open(file, "rb"))["device"]["cpu"]["vars"].items():
+        print(f"{name}={value.replace('/in/cpu-device', sys.argv[1])}")
 END
 }
 

@@ -1,2 +1,2 @@
-cmake /in/code -G Ninja -DCMAKE_INSTALL_LIBDIR=lib -DBUILD_TEST=OFF
+cmake /in/code -G Ninja -DBUILD_TEST=OFF
 ninja -j "$JOBS" install

@@ -5,7 +5,7 @@ mod root;
 mod trace;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use device::DeviceChoice;
@@ -20,9 +20,11 @@ use super::{Built, Error, Target};
 use crate::artifact::{Artifact, METADATA_FOLDER, Reasons};
 use crate::closure::Node;
 use crate::progress::Task;
-use crate::recipe::{Check, Name};
-use crate::store::{Area, Digest, RelativePath, Store, TreeWriter};
+use crate::recipe::{Check, Name, Recipe};
+use crate::store::{Area, Digest, RelativePath, Store, Tree, TreeWriter};
 
+/// Where a check finds the artifact.
+const ROOT: &str = "/artifact";
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 
 #[derive(Serialize)]
@@ -108,6 +110,7 @@ impl<'a> Suite<'a> {
     ) -> Result<Report, Error> {
         let Self { target, device, checks, not_run } = self;
         let (artifact, inputs) = (Artifact::open(&path)?, Inputs::new(store, target, trees)?);
+        artifact.manifest.warn_packager();
         let unpacked = unpack_with_provided(store, &artifact, &inputs)?;
 
         let metadata = inputs.output.home.join(&RelativePath::fixed(METADATA_FOLDER));
@@ -117,9 +120,10 @@ impl<'a> Suite<'a> {
         let watch = OpenWatch::start(unpacked.folder(), payload.map(|(path, _)| path))?;
         let mut outcomes = Vec::new();
         for (name, check) in &checks {
+            require_program(inputs.recipe, check, &unpacked.folder().tree)?;
             let etc = store.scratch()?;
             let mut sandbox = root.sandbox(&inputs, target, etc.path())?;
-            sandbox.read_only(&unpacked.folder().root, "/artifact");
+            sandbox.read_only(&unpacked.folder().root, ROOT);
             for input in &check.inputs {
                 sandbox.read_only(&inputs.folders[&input.value].root, &format!("/in/{input}"));
             }
@@ -143,6 +147,18 @@ impl<'a> Suite<'a> {
     }
 }
 
+fn require_program(recipe: &Recipe, check: &Check, artifact: &Tree) -> Result<(), Error> {
+    let program = &check.run[0];
+    let inside =
+        Path::new(program).strip_prefix(ROOT).ok().and_then(|it| RelativePath::from_path(it).ok());
+    let is_absent =
+        |path: &RelativePath| artifact.resolve(path).is_some_and(|it| artifact.get(&it).is_none());
+    let Some(path) = inside.filter(is_absent) else { return Ok(()) };
+    let (nearest, there) = artifact.list_near(&path);
+    let error = recipe.error(&check.run.span, format!("the artifact has no `{path}`"));
+    Err(error.with_remedy(format!("its `{nearest}` holds: {there}")).into())
+}
+
 fn unpack_with_provided(
     store: &Store,
     artifact: &Artifact,
@@ -150,6 +166,7 @@ fn unpack_with_provided(
 ) -> Result<TreeWriter, Error> {
     let mut unpacked = store.writer()?;
     artifact.unpack(&mut unpacked)?;
+    artifact.rewrite_copy(&mut unpacked, ROOT.as_ref())?;
     for (path, node) in inputs.provided(|path| artifact.manifest.files.contains_key(path))? {
         if let Node::File(placed) = node {
             let file = fs_err::File::open(&placed.source)?;

@@ -8,7 +8,7 @@ use crate::artifact::{self, Manifest, Staged};
 use crate::build::{Error, Target};
 use crate::closure::{Node, Placed};
 use crate::fetch::{Fetcher, Package, Pin, PinnedSource};
-use crate::recipe::{Kind, Name, Output};
+use crate::recipe::{Kind, Name, Output, Source, Upstream};
 use crate::store::{Folder, RelativePath};
 
 const LICENSES_FOLDER: &str = "licenses";
@@ -57,9 +57,14 @@ pub fn credit(
                 &pinned.name.span,
                 format!("`{path}` comes from `{}`, which may not be redistributed", pinned.name),
             );
-            return Err(error
-                .with_remedy("take the file from a source that may be, or leave it to the host")
-                .into());
+            let bases = recipe
+                .definition
+                .bases
+                .iter()
+                .map(|base| format!("write `extends = \"{base}\"`, or "));
+            let remedy = bases.collect::<String>()
+                + "take the file from a source that may be, or leave it to the host";
+            return Err(error.with_remedy(remedy).into());
         }
         if !files.is_empty() || !kind.is_some_and(Kind::is_package_set) {
             credit_source(stored, &pinned, files, staged)?;
@@ -92,12 +97,10 @@ fn credit_recipe(
     staged.identity.skipped_patches.extend(identity.skipped_patches);
     staged.packages.extend(packages);
     staged.packages.push(artifact::Package {
-        name: identity.name,
         version: identity.version.unwrap_or_default(),
-        kind: None,
         license: identity.license,
-        digest: folder.tree.digest(),
-        qualifiers: Vec::new(),
+        supplier: identity.supplier,
+        ..artifact::Package::local(identity.name, folder.tree.digest())
     });
     Ok(())
 }
@@ -116,7 +119,7 @@ fn credit_source(
     let mut has_text = false;
 
     for package in stored.packages(pinned)? {
-        let record = describe(pinned, &package, stored.qualifiers(pinned, &package)?);
+        let record = describe(stored, pinned, &package)?;
         let holds = |inside: &RelativePath| {
             package.folder.tree.get(&package.top.join(&subdir).join(inside)).is_some()
         };
@@ -144,6 +147,14 @@ fn credit_source(
             };
             add_license(staged, &text_place(&record.name, &text)?, source)?;
         }
+        for (path, text) in
+            pinned.added().filter(|(path, _)| cut.is_license(path, record.kind, &root))
+        {
+            let place = text_place(&record.name, path)?;
+            if !staged.layout.contains_key(&staged.identity.home.join(&place)) {
+                staged.add_text(&place, text)?;
+            }
+        }
         let texts = staged.identity.home.join(&text_place(&record.name, &RelativePath::root())?);
         has_text |= staged.layout.keys().any(|path| path.parent().strip_prefix(&texts).is_some());
         staged.owners.extend(owned.into_iter().map(|path| (path.clone(), record.name.clone())));
@@ -160,7 +171,7 @@ fn credit_source(
             format!("files of `{name}` are shipped, and no licence text was found in it"),
         );
         return Err(error
-                .with_remedy("name the text with `license-files`, add the package that holds it, or put a copy in licenses/PACKAGE/")
+                .with_remedy("name the text with `license-files`, add the package that holds it, or `add` a copy as LICENSE")
                 .into());
     }
     Ok(())
@@ -180,29 +191,38 @@ fn add_license(
 }
 
 fn describe(
+    stored: &Fetcher<'_>,
     pinned: &PinnedSource<'_>,
     package: &Package<'_>,
-    qualifiers: Vec<(&'static str, String)>,
-) -> artifact::Package {
-    let license = pinned.source.license.clone().or_else(|| package.pin?.license.clone());
-    match package.pin {
-        Some(pin) => artifact::Package {
-            name: pin.name.clone(),
-            version: pin.version.clone(),
-            kind: Some(pin.kind),
-            license,
-            digest: pin.digest,
-            qualifiers,
-        },
-        None => artifact::Package {
-            name: pinned.name.to_string(),
-            version: String::new(),
-            kind: None,
-            license,
-            digest: package.folder.tree.digest(),
-            qualifiers,
-        },
+) -> Result<artifact::Package, Error> {
+    let source = pinned.source;
+    let local = || artifact::Package::local(pinned.name.to_string(), package.folder.tree.digest());
+    let mut record = package.pin.map_or_else(local, artifact::Package::pinned);
+    record.license = source.license.clone().or(record.license);
+    if record.version.is_empty() {
+        record.version = source.version.clone().unwrap_or_default();
     }
+    record.qualifiers = stored.qualifiers(pinned, package)?;
+    record.supplier = match record.kind {
+        Some(Kind::Wheel | Kind::Sdist) => {
+            package.python_field("Author:").filter(|it| !it.is_empty())
+        }
+        Some(Kind::Deb) if !record.qualifiers.is_empty() => Some("Debian".to_owned()),
+        _ => None,
+    };
+    // A repository's other pins are its submodules.
+    let is_submodule =
+        package.pin.is_some_and(|pin| pin.kind == Kind::Git && !pin.file.parent().is_root());
+    record.upstream = upstream_of(source, record.kind).filter(|_| !is_submodule);
+    Ok(record)
+}
+
+/// A folder of a registry's package that has a version of its own is another project's code.
+fn upstream_of(source: &Source, kind: Option<Kind>) -> Option<Upstream> {
+    let is_vendored = matches!(kind, Some(Kind::Sdist | Kind::Crate)) && source.version.is_some();
+    let implied = || Upstream::generic(source.subdir.as_ref().filter(|_| is_vendored)?.file_name());
+    let upstream = source.upstream.clone().or_else(implied)?;
+    Some(upstream.with_version(upstream.url().version().or(source.version.as_deref())))
 }
 
 /// `licenses/PACKAGE/` and the text's own path, less conda's `info/licenses`.

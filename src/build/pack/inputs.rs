@@ -1,17 +1,13 @@
-//! Lays out an output's files as its recipe says, and states the rules for its closure.
+//! Lays out an output's files as its recipe says.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::PathBuf;
 
 use crate::artifact::{Artifact, Manifest};
-use crate::build::exec::SYSROOT;
 use crate::build::{Error, Target};
-use crate::closure::{
-    AbiVersions, HostPolicy, Layout, Node, Origin, Placed, Plugins, Rules, Soname,
-};
+use crate::closure::{Layout, Node, Origin, Placed, Soname};
 use crate::recipe::{InputPath, Name, Output, Recipe};
-use crate::store::{Area, Digest, Entry, Folder, RelativePath, Store};
+use crate::store::{self, Area, Digest, Entry, Folder, RelativePath, Store};
 
 /// An output, and the trees of the inputs that it names.
 pub struct Inputs<'a> {
@@ -134,11 +130,11 @@ impl<'a> Inputs<'a> {
         if found.is_empty() { Err(self.nothing_at(from, span)) } else { Ok(found) }
     }
 
-    fn nothing_at(&self, from: &InputPath, span: &Range<usize>) -> Error {
-        let folder = &self.folders[&from.input];
+    pub(super) fn nothing_at(&self, from: &InputPath, span: &Range<usize>) -> Error {
+        let (nearest, there) = self.folders[&from.input].tree.list_near(&from.path);
         let error =
             self.recipe.error(span, format!("`{}` has nothing at `{}`", from.input, from.path));
-        error.with_remedy(format!("its files are in {}", folder.root.display())).into()
+        error.with_remedy(format!("`{}:{nearest}` holds: {there}", from.input)).into()
     }
 
     fn node(&self, input: &Name, path: &RelativePath, entry: &Entry) -> Node {
@@ -173,6 +169,31 @@ impl<'a> Inputs<'a> {
             .collect()
     }
 
+    /// Puts beside each library what its source says that it `reads`.
+    pub fn add_files_read(&self, layout: &mut Layout) -> Result<(), Error> {
+        let mut read = Vec::new();
+        for (path, node) in &*layout {
+            let Node::File(Placed { origin: Some(origin), .. }) = node else { continue };
+            let Ok(input) = origin.input.parse::<Name>() else { continue };
+            let source = self.recipe.definition.source.get(&input);
+            for pattern in
+                source.and_then(|it| it.reads.get(path.file_name())).into_iter().flatten()
+            {
+                let beside = format!("./{}/{pattern}", origin.path.parent());
+                let from = InputPath {
+                    input: input.clone(),
+                    path: beside.parse().map_err(store::Error::from)?,
+                };
+                let found = self.matches(&from, &pattern.span)?.into_iter();
+                read.extend(found.map(|(name, node)| (path.parent().join(&name), node)));
+            }
+        }
+        for (path, node) in read {
+            layout.entry(path).or_insert(node);
+        }
+        Ok(())
+    }
+
     /// The files that are there at run time, but for those that the output ships itself.
     pub fn provided(&self, is_shipped: impl Fn(&RelativePath) -> bool) -> Result<Layout, Error> {
         let mut provided = Layout::new();
@@ -195,50 +216,5 @@ impl<'a> Inputs<'a> {
             }
         }
         Ok(provided)
-    }
-
-    pub fn rules(&self, shipped: &Layout) -> Result<Rules, Error> {
-        let Output { home, libdir, search, dlopen, library_path, host, .. } = self.output;
-        // A recipe's output is searched by default, and may hold headers or programs alone.
-        for folder in search.iter().filter(|it| !self.recipe.nested.contains_key(&it.input)) {
-            let tree = &self.folders[&folder.input].tree;
-            if tree
-                .resolve(&folder.path)
-                .is_none_or(|real| tree.get(&real) != Some(&Entry::Directory))
-            {
-                return Err(self.nothing_at(folder, &folder.span));
-            }
-        }
-        Ok(Rules {
-            libdir: libdir.clone().unwrap_or_else(|| home.join(&RelativePath::fixed("lib"))),
-            dlopen: dlopen.clone(),
-            dlopen_anywhere: Vec::new(),
-            provided: self.provided(|path| shipped.contains_key(path))?,
-            library_path: library_path.clone(),
-            host: HostPolicy {
-                libraries: host.libraries.clone(),
-                ceiling: AbiVersions {
-                    glibc: host.glibc.clone(),
-                    glibcxx: host.glibcxx.clone(),
-                    cxxabi: host.cxxabi.clone(),
-                },
-                reference: self.host_folders(),
-            },
-            trust_absent_host: false,
-            plugins: Plugins {
-                host_program: Vec::new(),
-                are_global: self.output.global_plugins,
-                unused: (self.output.accept.iter())
-                    .map(|pattern| self.recipe.glob(pattern, &pattern.span))
-                    .collect::<Result<_, _>>()?,
-            },
-        })
-    }
-
-    /// Where `host.from` keeps its copies of the host's libraries.
-    pub fn host_folders(&self) -> Vec<PathBuf> {
-        let Some(name) = &self.output.host.from else { return Vec::new() };
-        let root = &self.folders[name].root;
-        vec![root.join(SYSROOT).join("lib64"), root.join("lib")]
     }
 }

@@ -4,6 +4,7 @@ mod built;
 mod credits;
 mod inputs;
 pub mod provenance;
+mod rules;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter};
@@ -15,11 +16,11 @@ pub use inputs::Inputs;
 pub use provenance::{is_checksum, is_statement};
 
 use super::{Error, Target};
-use crate::artifact::{Artifact, Audit, METADATA_FOLDER, Manifest, Staged};
-use crate::closure::{self, Elf, Layout, Node, Placed, Rules};
+use crate::artifact::{Artifact, Audit, METADATA_FOLDER, Manifest, OldPlaces, Staged};
+use crate::closure::{self, Elf, Layout, Node, Placed, Rules, Soname};
 use crate::fetch::{CONDA_PREFIX, Fetcher};
 use crate::progress::{self, Task};
-use crate::recipe::{Canonical, Kind};
+use crate::recipe::{Canonical, Kind, Source};
 use crate::store::{
     self, Area, BUFFER_SIZE, Changed, Digest, Entry, RelativePath, Store, TreeWriter,
 };
@@ -37,8 +38,9 @@ pub fn pack(
     let mut layout = inputs.layout()?;
     let rules = inputs.rules(&layout)?;
     task.status("collecting libraries");
-    let edited =
-        closure::collect(&mut layout, &rules, &|name| inputs.search(name), scratch.path())?;
+    let search = |name: &Soname| inputs.search(name);
+    let edited = closure::collect(&mut layout, &rules, &search, scratch.path())?;
+    inputs.add_files_read(&mut layout)?;
 
     let mut identity = target.identity();
     for source in target.pinned.sources(&target.needed)? {
@@ -51,6 +53,7 @@ pub fn pack(
         audit: &audit,
         layout,
         rules: &rules,
+        search: &search,
         edited,
         packages: Vec::new(),
         owners: BTreeMap::new(),
@@ -65,7 +68,7 @@ pub fn pack(
     writer.write_file(&target.archive_path()?, false, |file| {
         staged
             .write(BufWriter::with_capacity(BUFFER_SIZE, file), jobs)
-            .map(|written| manifest = Some(written.manifest))
+            .map(|written| manifest = Some(written))
             .map_err(Error::from)
     })?;
     manifest.iter().try_for_each(|manifest| require_sound_inputs(inputs, manifest))?;
@@ -134,29 +137,31 @@ pub fn open(store: &Store, target: &Target<'_>, packed: Digest) -> Result<TreeWr
 
 /// What a step made may name the sandbox's folders, and a conda package was unpacked for `/env`.
 fn audit_of(inputs: &Inputs<'_>, rules: &Rules) -> Audit {
-    let mut audit = Audit {
-        accept: rules.plugins.unused.clone(),
-        strict: inputs.output.strict,
-        ..Audit::default()
-    };
-    for input in inputs.folders.keys() {
-        let (root, others): (Option<&str>, &[&str]) =
-            match inputs.recipe.definition.source.get(input) {
-                None => (Some("/out"), &["/build", CONDA_PREFIX]),
-                Some(source)
-                    if source.request().is_some_and(|it| it.terms.kind() == Kind::Conda) =>
-                {
-                    (Some(CONDA_PREFIX), &[])
-                }
-                Some(_) => (None, &[]),
-            };
+    let is_conda =
+        |source: &Source| source.request().is_some_and(|it| it.terms.kind() == Kind::Conda);
+    let old_places = |input| {
+        let source = inputs.recipe.definition.source.get(input);
+        let findings = inputs.recipes.get(input).map(|(manifest, _)| &manifest.findings);
+        let (roots, others): (&[&str], &[&str]) = match source {
+            None => (&["/out"], &["/build", CONDA_PREFIX]),
+            Some(_) if findings.is_some() => (&["/out", CONDA_PREFIX], &["/build"]),
+            Some(source) if is_conda(source) => (&[CONDA_PREFIX], &[]),
+            Some(_) => (&[], &[]),
+        };
         // A step that was built on a recipe's output may name the place where it saw that.
         let seen = inputs.recipe.nested.keys().map(|name| format!("/in/{name}"));
-        let old = root.iter().chain(others).map(ToString::to_string).chain(seen);
-        audit.old_places.insert(input.to_string(), old.collect());
-        audit.old_roots.insert(input.to_string(), root.iter().map(ToString::to_string).collect());
+        OldPlaces {
+            roots: roots.iter().map(ToString::to_string).collect(),
+            others: others.iter().map(ToString::to_string).chain(seen).collect(),
+            is_padded: roots.contains(&CONDA_PREFIX),
+            only: findings.map(|found| found.iter().map(|it| it.path.clone()).collect()),
+        }
+    };
+    Audit {
+        inputs: inputs.folders.keys().map(|input| (input.to_string(), old_places(input))).collect(),
+        accept: rules.plugins.unused.clone(),
+        strict: inputs.output.strict,
     }
-    audit
 }
 
 /// A tree does not record its hard links, so copies of one program are taken to have been links.

@@ -3,8 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::artifact::Identity;
 use crate::build::{Error, Target};
 use crate::fetch::Pin;
 use crate::lock::PLATFORM;
@@ -14,6 +16,7 @@ use crate::store::{self, Digest, EPOCH, Entry, TreeWriter};
 /// Added to the archive's name, for the checksum and for the statement.
 pub const EXTENSIONS: [&str; 2] = [".sha256", ".intoto.json"];
 
+pub const PREDICATE_TYPE: &str = "https://slsa.dev/provenance/v1";
 const BUILDER: &str = "urn:bundle:builder";
 /// SLSA gives each set of machines that must be trusted an id of its own.
 const FARM: &str = "urn:bundle:builder:farm";
@@ -28,7 +31,7 @@ pub fn attach(
     let Some(&Entry::File { digest, .. }) = writer.folder().tree.get(&name) else {
         unreachable!("the tree holds the archive")
     };
-    let statement = statement(target, digest, if from_farm { FARM } else { BUILDER })?;
+    let statement = of_artifact(target, digest, if from_farm { FARM } else { BUILDER })?;
     let texts = [format!("{}  {name}\n", digest.hex()), format!("{statement:#}\n")];
     for (extension, text) in EXTENSIONS.into_iter().zip(texts) {
         let path = format!("{name}{extension}").parse().map_err(store::Error::from)?;
@@ -52,7 +55,7 @@ pub fn is_statement(text: &str) -> bool {
     })
 }
 
-fn statement(target: &Target<'_>, digest: Digest, builder: &str) -> Result<Value, Error> {
+fn of_artifact(target: &Target<'_>, digest: Digest, builder: &str) -> Result<Value, Error> {
     let sources = target.pinned.sources(&target.needed)?;
     let mut dependencies: Vec<Value> = (target.carried.texts.iter())
         .map(|(path, text)| resource(&format!("recipe/{path}"), Digest::of(text)))
@@ -66,31 +69,49 @@ fn statement(target: &Target<'_>, digest: Digest, builder: &str) -> Result<Value
     let pins: BTreeSet<&Pin> = sources.iter().flat_map(|source| source.pins).collect();
     dependencies.extend(pins.into_iter().map(pinned_resource));
 
-    let identity = target.identity();
-    Ok(json!({
-        "_type": "https://in-toto.io/Statement/v1",
-        "subject": [resource(&target.file_name(), digest)],
-        "predicateType": "https://slsa.dev/provenance/v1",
-        "predicate": {
-            "buildDefinition": {
-                "buildType": "urn:bundle:recipe:1",
-                "externalParameters": {
-                    "recipe": identity.name,
-                    "version": identity.version,
-                    "options": identity.options,
-                    "output": identity.output,
-                },
-                "internalParameters": { "key": target.key, "platform": PLATFORM },
-                "resolvedDependencies": dependencies,
-            },
-            "runDetails": {
-                "builder": { "id": builder, "version": { "epoch": EPOCH.to_string() } },
-            },
-        },
-    }))
+    let predicate = predicate("urn:bundle:recipe:1", &target.identity(), &dependencies, builder);
+    Ok(statement(&resource(&target.file_name(), digest), PREDICATE_TYPE, &predicate))
 }
 
-fn resource(name: &str, digest: Digest) -> Value {
+/// The predicate for an image of the artifact with that identity.
+pub fn of_image(identity: &Identity, dependencies: &[Value]) -> Value {
+    predicate("urn:bundle:image:1", identity, dependencies, BUILDER)
+}
+
+fn predicate(
+    build_type: &str,
+    identity: &Identity,
+    dependencies: &[Value],
+    builder: &str,
+) -> Value {
+    json!({
+        "buildDefinition": {
+            "buildType": build_type,
+            "externalParameters": {
+                "recipe": identity.name,
+                "version": identity.version,
+                "options": identity.options,
+                "output": identity.output,
+            },
+            "internalParameters": { "key": identity.key, "platform": PLATFORM },
+            "resolvedDependencies": dependencies,
+        },
+        "runDetails": {
+            "builder": { "id": builder, "version": { "epoch": EPOCH.to_string() } },
+        },
+    })
+}
+
+pub fn statement(subject: &Value, kind: &str, predicate: &impl Serialize) -> Value {
+    json!({
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [subject],
+        "predicateType": kind,
+        "predicate": predicate,
+    })
+}
+
+pub fn resource(name: &str, digest: Digest) -> Value {
     json!({ "name": name, "digest": { "sha256": digest.hex() } })
 }
 

@@ -10,7 +10,7 @@ use goblin::elf::section_header::{SHT_DYNSYM, SHT_GNU_HASH, SHT_HASH, SHT_NOBITS
 use super::bytes::{index, slice};
 use super::{CONTEXT, Elf, SEGMENT_HEADER_SIZE};
 
-const SECTION_HEADER_SIZE: usize = 64;
+pub(super) const SECTION_HEADER_SIZE: usize = 64;
 
 impl Elf {
     /// Each section that has bytes in the file, with the offset of its header. Only tools read

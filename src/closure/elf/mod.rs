@@ -2,8 +2,10 @@
 
 mod appendix;
 mod bytes;
+mod demands;
 mod edit;
 mod headroom;
+mod payload;
 mod symbols;
 
 use std::io;
@@ -17,11 +19,13 @@ use goblin::elf::dynamic::{
 };
 use goblin::elf::header::{self, ELFMAG, ET_DYN, ET_EXEC};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP, PT_LOAD, PT_NOTE};
+use goblin::elf::section_header::{SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PROGBITS, SHT_RELA};
 use goblin::elf::{Dyn, Header, ProgramHeader};
 use memmap2::Mmap;
 
 pub use bytes::Damage;
 use bytes::{TRUNCATED, index, slice, text_at, u32_at, u64_at};
+pub use payload::SECTION_TABLE_FIELD;
 pub use symbols::{Import, Symbols};
 
 const CONTEXT: Ctx = Ctx { container: Container::Big, le: Endian::Little };
@@ -155,7 +159,7 @@ impl Elf {
 
     /// Whether the loader accepts it as a library.
     pub fn is_library(&self) -> bool {
-        let is_pie = self.tag(DT_FLAGS_1).is_some_and(|flags| flags & DF_1_PIE != 0);
+        let is_pie = self.has_flag(DT_FLAGS_1, DF_1_PIE);
         self.header.e_type == ET_DYN && !is_pie && !self.dynamic.is_empty()
     }
 
@@ -167,8 +171,7 @@ impl Elf {
     /// The linker's hash of its output, which edits leave alone.
     pub fn build_id(&self) -> Option<&[u8]> {
         const TYPE_AND_OWNER: &[u8] = b"\x03\0\0\0GNU\0";
-        self.segments.iter().filter(|segment| segment.p_type == PT_NOTE).find_map(|segment| {
-            let notes = self.content(segment).ok()?;
+        self.notes().find_map(|notes| {
             let found = memchr::memmem::find(notes, TYPE_AND_OWNER)?;
             let length = u32_at(notes, found.checked_sub(4)?).ok()?;
             slice(notes, found + TYPE_AND_OWNER.len(), index(length)).ok()
@@ -182,13 +185,27 @@ impl Elf {
             .collect()
     }
 
-    /// Whether the loader's table lies in a segment at the very end of the file, as an edit adds
-    /// one. The file's own code then knows only the old table as `_DYNAMIC`.
-    pub fn has_appended_dynamic(&self) -> bool {
-        let (last, dynamic) = (self.loaded_ranges().pop(), self.segment(PT_DYNAMIC));
-        last.zip(dynamic).is_some_and(|(last, dynamic)| {
-            last.end == self.bytes.len() as u64 && last.contains(&dynamic.p_offset)
-        })
+    /// The sections that hold its code and data, which a run path has no part in.
+    pub fn program_sections(&self) -> Vec<Option<&[u8]>> {
+        let interpreter = self.segment(PT_INTERP).map(|it| it.p_offset);
+        let mut sections = self.sections();
+        sections.retain(|(_, it)| {
+            it.is_alloc()
+                && matches!(it.sh_type, SHT_PROGBITS | SHT_RELA | SHT_INIT_ARRAY | SHT_FINI_ARRAY)
+                && Some(it.sh_offset) != interpreter
+        });
+        // patchelf moves some of them.
+        sections.sort_by_key(|(_, it)| it.sh_name);
+        sections.iter().map(|(_, it)| self.bytes.get(it.file_range()?)).collect()
+    }
+
+    fn notes(&self) -> impl Iterator<Item = &[u8]> {
+        let notes = self.segments.iter().filter(|segment| segment.p_type == PT_NOTE);
+        notes.filter_map(|segment| self.content(segment).ok())
+    }
+
+    fn has_flag(&self, tag: u64, flag: u64) -> bool {
+        self.tag(tag).is_some_and(|flags| flags & flag != 0)
     }
 
     fn segment(&self, kind: u32) -> Option<&ProgramHeader> {

@@ -136,10 +136,9 @@ impl<'a> Symbols<'a> {
 
     /// The names that the loader binds only when they are first called.
     pub fn lazy_imports(&self) -> Result<HashSet<&'a str>, Damage> {
-        let has = |tag, flag| self.elf.tag(tag).is_some_and(|flags| flags & flag != 0);
         if self.elf.tag(DT_BIND_NOW).is_some()
-            || has(DT_FLAGS, DF_BIND_NOW)
-            || has(DT_FLAGS_1, DF_1_NOW)
+            || self.elf.has_flag(DT_FLAGS, DF_BIND_NOW)
+            || self.elf.has_flag(DT_FLAGS_1, DF_1_NOW)
         {
             return Ok(HashSet::new());
         }
@@ -196,6 +195,16 @@ impl<'a> Symbols<'a> {
         let copied = || self.version_needs.get(&number).map(|need| need.name);
         let offered = self.version_definitions.get(&number).copied().or_else(copied);
         Ok(offered.map_or(is_default, |offered| offered == wanted.name))
+    }
+
+    /// The name, address and size of each symbol that it exports.
+    pub fn exports(&self) -> Result<Vec<(&'a str, &'a [u8])>, Damage> {
+        let mut exports = Vec::new();
+        self.for_each_export(|_, symbol| {
+            exports.push((self.name(symbol)?, slice(self.table, symbol * SYMBOL_SIZE + 8, 16)?));
+            Ok(())
+        })?;
+        Ok(exports)
     }
 
     /// Where the name of each symbol and version starts in the string table.

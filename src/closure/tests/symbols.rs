@@ -93,14 +93,17 @@ fn a_plugin_binds_in_the_program_that_exports_its_symbols() {
 }
 
 #[test]
-fn a_library_cannot_bind_to_what_is_opened_later() {
+fn a_library_binds_to_what_is_opened_later_only_lazily() {
     let mut fixture = Fixture::new();
     fixture.library("tree/libplugin.so", B, "");
-    fixture.library("tree/liba.so", &format!("{A_VIA_PLUGIN} int b(); void c() {{ b(); }}"), "");
+    let source = format!("{A_VIA_PLUGIN} int b(); void c() {{ b(); }}");
+    fixture.library("tree/liba.so", &source, "-z now");
     app(&fixture, MAIN, "tree/liba.so");
     fixture.dlopen("liba.so", "libplugin.so");
     assert!(!fixture.runs("tree/app"));
     assert_fails(fixture.prove(), &["defines: b"]);
+    fixture.library("tree/liba.so", &source, "-z lazy");
+    assert_eq!(fixture.prove().unwrap().bound_late["liba.so"], "libplugin.so");
 }
 
 #[test]

@@ -51,7 +51,7 @@ pub fn small_artifact(workspace: &Workspace, backend: &str) -> String {
     workspace.build(&["."]).display().to_string()
 }
 
-fn registry(workspace: &Workspace) -> (Background, String) {
+pub fn registry(workspace: &Workspace) -> (Background, String) {
     let port = free_port();
     let address = format!("127.0.0.1:{port}");
     let config = json!({

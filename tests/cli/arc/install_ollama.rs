@@ -26,8 +26,8 @@ fn install(machine: &Machine, artifact: &Path, more: &[&str]) -> Run {
 /// The same runner with one more file, which needs no compile.
 fn upgraded_runner(machine: &Machine) -> PathBuf {
     machine.bundle(["init"]).succeeds();
-    let files = "[output.runner.files]";
-    let more = format!("{files}\n'lib/ollama/sycl/NEW' = 'level-zero-license:LICENSE'");
+    let files = r#""backend:lib/libggml-sycl.so""#;
+    let more = format!("{files}, 'lib/ollama/sycl/NEW' = 'startup-source:startup.h'");
     machine.edit("recipes/ollama-sycl/recipe.toml", files, &more);
     machine.build(&[ollama::PATCHED])
 }

@@ -95,7 +95,7 @@ fn a_patch_that_does_not_fit_is_left_out_only_if_it_fixes_no_result() {
     (plan(&forge, "0.41.0").succeeds().says("sycl-attention-helpers.patch does not apply"))
         .says("It is left out: it only speeds the build");
 
-    let fix = checkout("recipes/base/sycl/patches/sycl-softmax-memory.patch");
+    let fix = checkout("recipes/base/ggml-sycl/patches/sycl-softmax-memory.patch");
     workspace.program("git").args(["-C", LLAMA_CPP, "apply"]).arg(fix).run().succeeds();
     forge.tag("0.41.1", "b13001");
     plan(&forge, "0.41.1").succeeds().says("sycl-softmax-memory.patch: `llama-cpp` has it already");
@@ -122,7 +122,7 @@ fn no_shipped_pin_is_debians_and_fetch_leaves_the_tarball_alone() {
 #[test]
 fn our_level_zero_headers_agree_with_the_real_ones() {
     let workspace = Workspace::new();
-    let ours = checkout("recipes/base/sycl/level-zero");
+    let ours = checkout("recipes/base/ggml-sycl/level-zero");
     let text = workspace.read(ours.join("ze_api.h")) + &workspace.read(ours.join("zes_api.h"));
     let (mut facts, mut within) = (Vec::new(), None);
     for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {

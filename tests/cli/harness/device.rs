@@ -5,7 +5,7 @@ use std::process::Command;
 use super::ollama::Variables;
 use super::{Runs, checkout, sha256, tools};
 
-const SCRIPT: &str = "recipes/base/sycl/steps/cpu-device.sh";
+const SCRIPT: &str = "recipes/base/sycl/cpu-device.sh";
 
 fn read(file: &str) -> toml::Table {
     fs_err::read_to_string(checkout(file)).unwrap().parse().unwrap()
@@ -25,12 +25,11 @@ fn variables(recipe: &toml::Table) -> Variables {
 /// The variables that show a runner the device. Its folder holds only what the device itself
 /// needs, so it cannot hide a library that the runner lacks.
 pub fn cpu() -> Variables {
-    let recipe = read("recipes/base/sycl/devices.toml");
+    let files = ["sycl", "ggml-sycl"].map(|it| read(&format!("recipes/base/{it}/devices.toml")));
     let name = format!("cpu-device-{}", &sha256(&checkout(SCRIPT))[..8]);
     let folder = tools::once(&name, |folder| {
         let mut script = fs_err::read_to_string(checkout(SCRIPT)).unwrap().replace("/out/", "./");
-        for input in recipe["step"]["cpu-device"]["inputs"].as_array().unwrap() {
-            let input = input.as_str().unwrap();
+        for input in ["oneapi-runtime", "onemkl", "opencl"] {
             let tree = tools::source("ollama-sycl", input);
             script = script.replace(&format!("/in/{input}/"), &format!("'{}'/", tree.display()));
         }
@@ -38,7 +37,7 @@ pub fn cpu() -> Variables {
         Command::new("bash").args(["-ec", &script]).current_dir(folder).run().succeeds();
     });
     let here = |value: String| value.replace("/in/cpu-device", folder.to_str().unwrap());
-    let placed = variables(&recipe).into_iter().map(|(name, value)| (name, here(value)));
+    let placed = files.iter().flat_map(variables).map(|(name, value)| (name, here(value)));
     // A real model runs for long enough to repay the optimiser that the checks turn off.
     placed.chain([("SYCL_PROGRAM_COMPILE_OPTIONS", String::new())]).collect()
 }

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use super::{Runs, Workspace, checkout, exclusive, kept};
 
-const PYTHON_PACKAGES: [&str; 2] = ["huggingface_hub", "cyclonedx-python-lib[json-validation]"];
-/// A name on Hugging Face, a commit, and files. Both are under Apache-2.0.
+const PYTHON_PACKAGES: [&str; 3] =
+    ["huggingface_hub", "cyclonedx-python-lib[json-validation]", "numpy"];
+/// A name on Hugging Face, a commit, and files. All are under Apache-2.0.
 type Model = (&'static str, &'static str, &'static str);
 pub const SMOLLM2: Model = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -20,6 +21,9 @@ pub const MINILM: Model = (
     "config.json model.safetensors modules.json special_tokens_map.json tokenizer.json \
      tokenizer_config.json vocab.txt",
 );
+
+pub const WHISPER_TINY: Model =
+    ("openai/whisper-tiny", "169d4a4341b33bc18d8881c4b69c2e104e1cc0af", "model.safetensors");
 
 /// The tree of one source of a recipe, given by its name or its path in the checkout. Of
 /// `ollama-sycl` it is 0.24.0's, the one release whose Ollama is a pinned package.
@@ -53,7 +57,7 @@ pub fn once(name: &str, make: impl FnOnce(&std::path::Path)) -> PathBuf {
 
 /// A program of a Python environment that has the packages above.
 pub fn python(program: &str) -> Command {
-    let environment = once("python", |folder| {
+    let environment = once(&format!("python-{}", PYTHON_PACKAGES.len()), |folder| {
         Command::new("python3").args(["-m", "venv"]).arg(folder).run().succeeds();
         Command::new(folder.join("bin/pip")).arg("install").args(PYTHON_PACKAGES).run().succeeds();
     });

@@ -16,6 +16,7 @@ fn hello_runs_under_crun_from_a_small_image_with_no_driver() {
     let size = workspace.path("image.tar").metadata().unwrap().len();
     assert!(size < 20_000_000, "{size}");
     unpack(&workspace);
+    assert!(workspace.read("container/rootfs/etc/os-release").contains("\nID=bundle\n"));
     let mut config: Value = serde_json::from_str(&workspace.read("original.json")).unwrap();
     config["process"]["terminal"] = false.into();
     workspace.write("container/config.json", config.to_string());

@@ -3,6 +3,10 @@
 mod examples;
 mod image;
 mod nested;
+mod rust;
 mod shell;
+mod signed_image;
 mod standard;
+mod sycl;
 mod updates;
+mod whisper;

@@ -41,6 +41,23 @@ fn a_cpp_program_builds_with_no_lock_and_its_check_has_a_shell_and_a_user() {
 }
 
 #[test]
+fn cmake_and_meson_install_to_lib() {
+    let script = "cmake -S /in/code -B by-cmake; make -C by-cmake install
+        meson setup --prefix=/out by-meson /in/code; meson install -C by-meson; cd /out; echo */* >first";
+    let workspace = project("first.c", "int first;", script);
+    workspace.write(
+        "code/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(a C)\ninclude(GNUInstallDirs)\nadd_library(a first.c)\ninstall(TARGETS a)",
+    );
+    workspace.write(
+        "code/meson.build",
+        "project('b', 'c')\nstatic_library('b', 'first.c', install: true)",
+    );
+    let tree = workspace.unpack(&workspace.build(&["."]), "tree");
+    assert_eq!(workspace.read(tree.join("bin/first-2.5")), "lib/liba.a lib/libb.a\n");
+}
+
+#[test]
 fn an_added_library_is_found_and_shipped_and_the_other_pins_stay() {
     let code =
         "#include <stdio.h>\n#include <yaml.h>\nint main() { puts(yaml_get_version_string()); }";
@@ -69,11 +86,10 @@ fn an_added_library_is_found_and_shipped_and_the_other_pins_stay() {
 fn the_standard_environment_never_changes() {
     let workspace = Workspace::new();
     workspace.bundle(["init", "standard"]).succeeds();
-    let digest =
-        workspace.shell("grep -hv '^ *#' recipes/standard/recipe.toml lockfile.toml | sha256sum");
+    let digest = workspace.shell("grep -hv '^ *#' recipes/standard/* lockfile.toml | sha256sum");
     assert_eq!(
         &digest.stdout[..64],
-        "ef14a5235ae0d6a603fc1e1b58f2124068cb46f03d438141b3facb5f669120f4"
+        "22d439a6501d658ff1229982afd68948828bad1d50dcfd128e68615779a84723"
     );
 }
 

@@ -4,7 +4,7 @@
 # Usage: simulate.sh FAMILY DRIVER COMMAND...
 set -euo pipefail
 shopt -s extglob
-family=$1 driver=$(realpath "$2") sycl=$(realpath "$(dirname "$0")/../../../recipes/base/sycl")
+family=$1 driver=$(realpath "$2") base=$(realpath "$(dirname "$0")/../../../recipes/base")
 
 # The loader takes the driver's libraries first, and the host's from /lib where it has none.
 options=(--unshare-net --unshare-pid --die-with-parent --proc /proc --dev /dev)
@@ -17,14 +17,14 @@ for folder in /*/; do
 done
 
 audit=$(mktemp)
-gcc -shared -fPIC -std=gnu2x -o "$audit" "$sycl/checks/simulation.c"
+gcc -shared -fPIC -std=gnu2x -o "$audit" "$base/sycl/probes/simulation.c"
 exec 3<"$audit"
 rm "$audit"
 # The kernel cache stays where the driver would put it.
-variables=$(python3 - "$sycl/devices.toml" "$family" <<'END'
+variables=$(python3 - "$family" "$base"/{sycl,ggml-sycl}/devices.toml <<'END'
 import sys, tomllib
-device = tomllib.load(open(sys.argv[1], "rb"))["device"]["sim"]
-for name, value in (device["vars"] | device["family"][sys.argv[2]]).items():
+device, more = (tomllib.load(open(file, "rb"))["device"]["sim"] for file in sys.argv[2:])
+for name, value in (device["vars"] | more["vars"] | device["family"][sys.argv[1]]).items():
     if name not in ("LD_AUDIT", "NEO_CACHE_DIR"):
         print(f"{name}={value}")
 END

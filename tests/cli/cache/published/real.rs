@@ -7,7 +7,7 @@ use super::workflow::GitHub;
 use crate::arc::machine::Machine;
 use crate::harness::device::cpu as cpu_device;
 use crate::harness::ollama::Ollama;
-use crate::harness::{Runs, Workspace, current, driver};
+use crate::harness::{Runs, Workspace, checkout, current, driver};
 
 const RECIPE: &str = "recipes/ollama-sycl/recipe.toml";
 
@@ -27,6 +27,9 @@ fn recipe(team: &Team) {
         rev = 'v{{ollama}}'
         lock = false";
     team.write(RECIPE, format!("{}\n{more}", team.read(RECIPE)));
+    let shared = ["sycl", "sycl.toml", "licenses"].map(|it| checkout("recipes/base").join(it));
+    team.program("cp").arg("-r").args(shared).arg("recipes").run().succeeds();
+    team.edit("recipes/ggml-sycl.toml", "shipped:sycl", "sycl.toml");
     team.shell(
         r"sed -i -E '/^\[check.(ops|attention|patches)\]/a outputs = [\x22full\x22]' recipes/ollama-sycl/stock.toml
         sed -i -E '/^(bmg|dg2) /!{/ProductFamilyOverride/d}' recipes/sycl/devices.toml",

@@ -117,12 +117,16 @@ fn without_any_one_hunk_of_the_abi_patch_the_gate_names_the_difference() {
 fn a_missing_onednn_package_fails_the_build() {
     let workspace = Workspace::shared();
     workspace.bundle(["init"]).succeeds();
-    fs_err::remove_dir_all(workspace.path("recipes/sycl/cmake/onednn")).unwrap();
+    workspace.edit(
+        "recipes/ollama-sycl/patched.toml",
+        r#""oneapi-runtime", "onednn","#,
+        r#""oneapi-runtime","#,
+    );
     workspace
         .bundle(["build", PATCHED])
         .exits(1)
         .says("step `backend-plan` failed")
-        .says("dnnl-config.cmake");
+        .says(r#"Add "onednn" to the step's inputs"#);
 }
 
 #[test]

@@ -1,5 +1,10 @@
 //! Trees as packagers really have them: each works after a move, or the file at fault is named.
 
+mod breaks;
+mod conda;
+mod loader;
+mod prefix;
+
 use serde_json::Value;
 
 use crate::harness::{Run, Runs, Workspace};
@@ -36,7 +41,7 @@ const TIED: &str = r##"
     opens fine-1 /usr/share/zoneinfo/UTC; opens fine-2 /etc/passwd; opens fine-3 $PWD/tree/main.c
     (cd tree; gcc -g -xc -o bin/fine-4 - <<<'int main(void) {}'); opens fine-5 $PWD/tree2/text
     mkdir tree/etc; echo "home=$PWD/tree" >tree/etc/app.conf
-    echo "#!$PWD/tree/bin/sh" >tree/bin/script; echo '#!/usr/bin/env sh' >tree/bin/fine-6
+    echo "#!$PWD/tree/bin/fine-4" >tree/bin/script; echo '#!/usr/bin/env sh' >tree/bin/fine-6
     chmod +x tree/bin/*; touch deps/other
     ln -s $PWD/tree/bin/fine-4 tree/bin/inside; ln -s ../../deps/other tree/bin/outside"##;
 
@@ -44,11 +49,11 @@ const TIED: &str = r##"
 fn exactly_the_files_that_are_tied_to_their_place_are_named_and_a_link_is_mended() {
     let workspace = with_tree(TIED);
     let expected = [
-        "bin/baked old-place",
         "bin/outside link",
-        "bin/script interpreter",
         "bin/staged system-path",
         "bin/system system-path",
+        "bin/script interpreter",
+        "bin/baked old-place",
         "etc/app.conf old-place",
     ];
     assert_eq!(moved(&workspace, ""), expected);
@@ -72,7 +77,7 @@ fn a_steps_output_that_names_the_sandbox_is_reported() {
     let workspace = Workspace::with_hello();
     workspace.bundle(["build", "hello"]).succeeds().never_says("warning");
     workspace.write("recipes/hello/compile.sh", "echo prefix=/out >/out/hello");
-    workspace.bundle(["build", "hello"]).succeeds().says("warning: bin/hello names /out");
+    workspace.bundle(["build", "hello"]).succeeds().says("bin/hello names /out");
     let recipe = "recipes/hello/recipe.toml";
     workspace.edit(recipe, "[output.hello]", "[output.hello]\nstrict = true");
     workspace.bundle(["build", "hello"]).exits(1).says("1 file may not work after a move");
@@ -94,7 +99,7 @@ fn hard_links_and_holes_do_not_multiply_the_size() {
         for n in {1..40}; do echo $n | dd of=tree/holes bs=1M seek=$n status=none; done
         truncate -s 50M tree/holes; truncate -s 20M tree/zeros; echo a | tee tree/{a,b}; cp -a tree copy",
     );
-    assert!(moved(&workspace, "--search deps").is_empty());
+    assert!(moved(&workspace, "--search deps").iter().all(|it| it.ends_with(" payload")));
     workspace.bundle(["install", "packed", "--prefix", "prefix"]).succeeds();
     for root in ["moved", "prefix/lib/bundle/packed/current"] {
         workspace.shell(&format!(
@@ -173,7 +178,11 @@ fn global_plugins_pack_exactly_if_the_loader_takes_them_in_some_order() {
         ));
         let orders = "tree/bin/app tree/{core,kernel}.so || tree/bin/app tree/{kernel,core}.so";
         assert_eq!(workspace.program("bash").args(["-c", orders]).run().code == Some(0), loads);
-        pack(&workspace, "").exits(1).says("--global-plugins");
+        if loads && (core, kernel) == ("lazy", "lazy") {
+            pack(&workspace, "").succeeds().says("core.so needs symbols of kernel.so");
+        } else {
+            pack(&workspace, "").exits(1).says("--global-plugins");
+        }
         pack(&workspace, "--global-plugins").exits(i32::from(!loads));
     }
 }

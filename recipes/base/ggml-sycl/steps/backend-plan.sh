@@ -11,16 +11,6 @@ cp -r --no-preserve=mode "$BACKEND"/src/ggml-sycl ggml/src/
 # A unit of many files needs a guard in every header, and some releases lack one.
 for header in ggml/src/ggml-sycl/*.hpp; do printf '\n#pragma once\n' >>"$header"; done
 
-# oneMKL's CMake package looks for libmkl_*.so links, which wheels cannot hold.
-export MKLROOT=/build/mkl
-mkdir -p mkl/lib
-ln -s /in/onemkl/include mkl/include
-cp -r --no-preserve=mode /in/onemkl/lib/cmake mkl/lib/
-for library in /in/onemkl/lib/libmkl_*.so.*; do
-    name=${library##*/}
-    ln -s "$library" "mkl/lib/${name%.*}"
-done
-
 mkdir include
 ln -s /in/level-zero-headers include/level_zero
 
@@ -37,20 +27,13 @@ dnn=OFF f16=OFF
 [[ $GEMM == onednn ]] && dnn=ON pinned+=(/in/oneapi-runtime/lib/libtbb.so.12)
 [[ $PRECISION == f16 ]] && f16=ON
 
-# oneMKL's threading layer serves only CPU devices, so take the smallest.
 cmake -S /in/backend-cmake -B build -G Ninja --no-warn-unused-cli \
-    -DCMAKE_BUILD_TYPE=Release \
-    -DCMAKE_CXX_COMPILER=icpx \
-    -DCMAKE_INSTALL_PREFIX=/out \
     -DCMAKE_INCLUDE_PATH=/build/include \
-    -DCMAKE_PREFIX_PATH="$MKLROOT;/in/onednn;/in/backend-cmake/onednn" \
     -DCMAKE_REQUIRE_FIND_PACKAGE_DNNL=ON \
     -DGGML_DIR=/build/ggml \
     -DGGML_BASE_LIBRARY=/build/libggml-base.so \
     -DGGML_SYCL_DNN=$dnn \
     -DGGML_SYCL_F16=$f16 \
-    -DMKL_THREADING=sequential \
-    -DMKL_SYCL_THREADING=sequential \
     -DPINNED_LIBRARIES="$(IFS=';'; echo "${pinned[*]}")" \
     -DZE_LOADER_LIB=/in/level-zero/lib/libze_loader.so.1
 
@@ -66,5 +49,4 @@ fi
 echo "$link" >/out/link-command
 echo "${link%% -shared *} -fsycl-link" | sed -E 's/ "?-Wl,\S+//g' >/out/device-link-command
 
-rm -r mkl/lib/cmake
-mv ggml mkl include /out
+mv ggml include /out

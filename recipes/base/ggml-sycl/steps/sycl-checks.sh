@@ -4,8 +4,7 @@
 x86_64-conda-linux-gnu-gcc -dumpspecs >specs
 flags=(-B. -Wall -Wextra -Werror -s)
 
-mkdir /out/bin /out/lib
+mkdir /out/bin
 x86_64-conda-linux-gnu-gcc "${flags[@]}" /in/sycl-checks-source/load.c -ldl -o /out/bin/load
 x86_64-conda-linux-gnu-g++ "${flags[@]}" -std=c++17 /in/sycl-checks-source/listed-ops.cpp -o /out/bin/listed-ops
-x86_64-conda-linux-gnu-gcc "${flags[@]}" -shared -fPIC /in/sycl-checks-source/simulation.c -o /out/lib/simulation.so
 cp /in/sycl-checks-source/ops.txt /out

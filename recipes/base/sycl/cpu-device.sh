@@ -4,5 +4,5 @@
 mkdir /out/lib
 cp /in/opencl/lib/{cl*,libocl_svml_*,libcommon_clang.so.*,libintelocl.so} /out/lib
 cp /in/oneapi-runtime/lib/{libtbb.so.12,libtbbmalloc.so.2} /out/lib
-# oneMKL opens some of these on a CPU device only.
-cp /in/onemkl/lib/libmkl_{,vml_}{def,mc3,avx2,avx512}.so.2 /out/lib
+# A recipe that leaves out oneMKL's code for the processor makes it an input here.
+if [[ -d /in/onemkl/lib ]]; then cp /in/onemkl/lib/libmkl_{,vml_}{def,mc3,avx2,avx512}.so.2 /out/lib; fi

@@ -1,0 +1,1 @@
+cargo install --locked --no-track --path /in/code --target-dir /build --root /out
