@@ -100,7 +100,7 @@ impl Audit {
 
         let form = match (&elf, scanned.has_nul) {
             _ if placed.vendor => Form::Untouchable,
-            (Some(_), _) => Form::Program,
+            (Some(elf), _) => Form::Program(elf),
             (None, true) => Form::Data,
             (None, false) => Form::Text { interpreter: interpreter.as_deref() },
         };

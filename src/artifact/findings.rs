@@ -13,6 +13,8 @@ use crate::store::{Entry, RelativePath};
 const LINES_SHOWN: usize = 6;
 /// From this many files of one folder on, they share a line.
 const FILES_TO_FOLD: usize = 4;
+/// Few places to install in have a longer path.
+const ENOUGH_ROOM: usize = 128;
 
 /// The fields' order is that of the manifest's list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +40,7 @@ pub enum FindingKind {
     OpenedLibrary,
     SystemPath,
     GlibcPrivate,
+    StartOnly,
     Processor,
     LateSymbols,
     UncheckedSymbols,
@@ -74,6 +77,9 @@ impl Finding {
             FindingKind::RefusedPlugin => {
                 ("plug-ins that glibc refuses to open; link them again", "")
             }
+            FindingKind::StartOnly => {
+                ("libraries that can be linked, but not opened at run time", "")
+            }
             FindingKind::Link => ("links to what is not in the artifact", "is a link to"),
             FindingKind::Interpreter => ("scripts whose interpreter many hosts lack", "is run by"),
             FindingKind::OldPlace => {
@@ -99,10 +105,9 @@ impl Finding {
             FindingKind::UncheckedSymbols => {
                 ("files whose symbols could not be checked", "had no copy here of")
             }
-            FindingKind::Payload => (
-                "files whose payload is now there twice, which one that searches itself may mind",
-                "ends in",
-            ),
+            FindingKind::Payload => {
+                ("files whose payload has moved to their new end; few programs mind", "ends in")
+            }
             FindingKind::MovedDynamic => {
                 ("files that had no room for a run path; few programs mind", "has an outdated")
             }
@@ -165,6 +170,12 @@ impl Manifest {
     /// For whoever builds it, and so can do something about them.
     pub fn warn_packager(&self) {
         self.warn_of(|_| true);
+        if let Some(room) = self.room().filter(|room| *room < ENOUGH_ROOM) {
+            progress::warn(format_args!(
+                "`install` will refuse a place of over {room} bytes, its `lib/bundle/NAME/current` \
+                 included; to leave more room, build in a folder with a longer name"
+            ));
+        }
         if !self.findings.is_empty() {
             progress::warn(format_args!(
                 "{} may not work after a move; --accept (`accept` in a recipe) ignores \

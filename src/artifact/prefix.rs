@@ -93,14 +93,18 @@ impl Manifest {
         self.files.iter().filter(|(_, record)| !record.prefix.is_empty())
     }
 
+    /// The longest place for the artifact's root that they all take.
+    pub(super) fn room(&self) -> Option<usize> {
+        self.tied_files().flat_map(|(_, record)| &record.prefix).map(|site| site.room).min()
+    }
+
     /// Refuses a place for the artifact's root that cannot be written into its files.
     pub fn require_room(&self, place: &Path) -> Result<(), Error> {
         let prefix = place.to_string_lossy();
         let refuses =
             |(_, record): &(_, &FileRecord)| record.prefix.iter().any(|it| it.refuses(&prefix));
         let files: Vec<_> = self.tied_files().filter(refuses).map(|(path, _)| path).collect();
-        let sites = self.tied_files().flat_map(|(_, record)| &record.prefix);
-        let Some(room) = sites.map(|site| site.room).min().filter(|_| !files.is_empty()) else {
+        let Some(room) = self.room().filter(|_| !files.is_empty()) else {
             return Ok(());
         };
         let need = if prefix.len() > room {

@@ -66,8 +66,9 @@ pub fn describe(manifest: &Manifest) -> impl Serialize {
     let version = identity.version.clone().unwrap_or_else(|| contents.short());
     let described: Vec<Project> =
         manifest.packages.iter().map(|it| Project::of(it, &supplier)).collect();
+    // Of two with one name the first counts, since an image adds its own last.
     let owners: HashMap<&String, &Project> =
-        manifest.packages.iter().map(|it| &it.name).zip(&described).collect();
+        manifest.packages.iter().map(|it| &it.name).zip(&described).rev().collect();
 
     let packages = manifest.packages.iter().zip(&described).enumerate();
     let packages = packages.map(|(index, (package, project))| {

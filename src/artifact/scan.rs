@@ -6,7 +6,7 @@ use std::path::Path;
 
 use memchr::memmem;
 
-use super::mentions::Mention;
+use super::mentions::{Lead, Mention};
 use crate::store::{Digest, HOLE_BYTES, Hashing, is_hole};
 
 /// The most of a path that is kept, after its folder.
@@ -14,7 +14,7 @@ const MAX_PATH: usize = 240;
 /// What may stand before or after a path in a string, a script or a setting.
 const DELIMITERS: &[u8] = b"\0\t\n\r \"'`=:;,!()<>[]";
 /// What may also end one.
-const ENDINGS: &[u8] = b"&\\|}";
+const ENDINGS: &[u8] = b"#$&*?\\{|}";
 
 pub struct Scanned {
     pub digest: Digest,
@@ -52,7 +52,7 @@ pub fn scan(file: &Path, folders: &[&str], mut visit: impl FnMut(Mention)) -> io
                         at: start - kept as u64 + at as u64,
                         path: String::from_utf8_lossy(path).into_owned(),
                         length: finder.needle().len(),
-                        is_assigned: matches!(window[..at], [.., b'='] | [.., b'=', b'"' | b'\'']),
+                        lead: lead_of(&window[at.saturating_sub(MAX_PATH)..at]),
                     });
                 }
             }
@@ -77,6 +77,21 @@ fn path_at<'a>(text: &'a [u8], at: usize, folder: &[u8]) -> Option<&'a [u8]> {
     let ends = |byte: &u8| DELIMITERS.contains(byte) || ENDINGS.contains(byte) || *byte < b' ';
     let length = tail.iter().position(ends).unwrap_or(tail.len());
     (starts && (length == 0 || tail[0] == b'/')).then(|| &rest[..folder.len() + length])
+}
+
+fn lead_of(before: &[u8]) -> Lead {
+    let start =
+        before.iter().rposition(|byte| DELIMITERS.contains(byte) || !byte.is_ascii_graphic());
+    match &before[start.map_or(0, |start| start + 1)..] {
+        [] if matches!(before, [.., b'='] | [.., b'=', b'"' | b'\'']) => Lead::Assignment,
+        // As in `file://`.
+        word if word.iter().all(|byte| *byte == b'/') => Lead::Nothing,
+        [b'/', ..] => Lead::Path,
+        word if word.contains(&b'/') => Lead::Word,
+        // A flag such as `-I`, or a manual page's font.
+        [b'-' | b'\\', ..] | [.., b'@' | b'{' | b'*' | b'|' | b'#'] => Lead::Nothing,
+        _ => Lead::Word,
+    }
 }
 
 #[cfg(test)]

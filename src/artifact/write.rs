@@ -91,6 +91,7 @@ impl Staged<'_> {
         let proof = closure::prove(&self.layout, self.rules)?;
         for (kind, found) in [
             (FindingKind::RefusedPlugin, proof.refused),
+            (FindingKind::StartOnly, proof.start_only),
             (FindingKind::Processor, proof.above_processor),
             (FindingKind::LateSymbols, proof.bound_late),
             (FindingKind::UncheckedSymbols, proof.unchecked),

@@ -131,12 +131,16 @@ fn refuse_unlocked(selected: &Selected) -> Result<(), Usage> {
         .into_iter()
         .find(|(_, source)| source.request().is_some_and(is_unlocked))
     {
-        Some((name, _)) => Err(Usage::new(
+        Some((name, source)) => Err(Usage::new(
             format!(
                 "an export holds what a lockfile pins, and none pins {} {name}",
                 if recipe.replaced.contains(name) { "--source" } else { "source" }
             ),
-            "write the source into the recipe, without `lock = false` (`bundle init` copies a shipped one), and run `bundle lock`",
+            if source.is_cargo_lock() && source.is_locked() {
+                "run `bundle lock`"
+            } else {
+                "write the source into the recipe, without `lock = false` (`bundle init` copies a shipped one), and run `bundle lock`"
+            },
         )),
         None => Ok(()),
     }

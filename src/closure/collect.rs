@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use super::conflict::{check_sonames, same_library};
+use super::conflict::check_sonames;
 use super::elf::{Elf, Unusable};
 use super::relocate::{check_relocatable, reach, without_fixed_paths, write_edited};
 use super::search::Lookup;
@@ -39,7 +39,7 @@ pub fn collect(
             break;
         }
     }
-    check_sonames(&stage, rules, same_library)?;
+    check_sonames(&stage, rules, Elf::is_same_library)?;
 
     let mut edited = BTreeSet::new();
     for object in stage.objects.iter().filter(|object| object.linkage != object.elf.linkage) {
@@ -94,7 +94,7 @@ impl Collector<'_> {
         let key = (elf.bytes().len(), elf.build_id().map(<[u8]>::to_vec));
         let namesake = elf.soname.as_ref().and_then(|soname| stage.with_soname(soname));
         let mut alike = self.nameless.get(&key).into_iter().flatten().copied().chain(namesake);
-        if let Some(id) = alike.find(|&id| same_library(&stage.objects[id].elf, &elf)) {
+        if let Some(id) = alike.find(|&id| Elf::is_same_library(&stage.objects[id].elf, &elf)) {
             return self.link(stage, name, id);
         }
         let libdir = &request.rules.libdir;
@@ -145,7 +145,7 @@ impl Collector<'_> {
                     chosen = Some((placed, elf));
                     continue;
                 }
-                (Ok(elf), Some((first, first_elf))) if !same_library(first_elf, &elf) => {
+                (Ok(elf), Some((first, first_elf))) if !Elf::is_same_library(first_elf, &elf) => {
                     let (name, first) = (name.to_string(), format!("`{first}`"));
                     return Err(Error::SameSoname { name, first, second: file });
                 }
@@ -178,7 +178,7 @@ fn already_placed(stage: &Staged, name: &Soname) -> Result<Option<RelativePath>,
     let Some(&(path, id)) = candidates.first() else { return Ok(None) };
     let first = &stage.objects[id];
     let mut others = candidates.iter().filter(|other| other.1 != id).map(|it| &stage.objects[it.1]);
-    match others.find(|other| !same_library(&first.elf, &other.elf)) {
+    match others.find(|other| !Elf::is_same_library(&first.elf, &other.elf)) {
         Some(second) => {
             let (first, second) = (first.to_string(), second.to_string());
             Err(Error::SameSoname { name: name.to_string(), first, second })

@@ -2,33 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::elf::{Elf, Symbols};
+use super::elf::Elf;
 use super::process::Process;
 use super::stage::{Object, Staged};
 use super::{Error, Rules, Soname};
 
-/// Copies of one library in different folders may have been given different run paths.
-pub fn same_library(first: &Elf, second: &Elf) -> bool {
-    fn symbols(elf: &Elf) -> Option<impl PartialEq> {
-        let symbols = Symbols::read(elf).ok()?;
-        let imports = symbols.imports().ok()?.into_iter();
-        let imports: Vec<_> = imports.map(|it| (it.name, it.version.map(|it| it.name))).collect();
-        Some((symbols.exports().ok()?, imports, symbols.version_definitions))
-    }
-    let has_same_content = || {
-        let sections = first.program_sections();
-        !sections.is_empty() && sections == second.program_sections()
-    };
-    first.bytes() == second.bytes()
-        || (first.soname == second.soname
-            && first.linkage.needed == second.linkage.needed
-            && has_same_content()
-            && symbols(first).is_some_and(|found| Some(found) == symbols(second)))
-}
-
-/// Also after edits to a file with no section headers.
+/// A build ID also holds after edits to a file with no section headers.
 pub fn same_build(first: &Elf, second: &Elf) -> bool {
-    first.build_id().is_some_and(|id| Some(id) == second.build_id()) || same_library(first, second)
+    first.build_id().is_some_and(|id| Some(id) == second.build_id())
+        || first.is_same_library(second)
 }
 
 /// The loader takes whichever file of a soname it meets first, for every later user too.

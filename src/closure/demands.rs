@@ -1,5 +1,6 @@
 //! What the loaded files ask for that no library or symbol answers.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::process::{Process, Provider};
@@ -34,7 +35,7 @@ pub fn processor(
         .filter_map(|(id, object)| Some((id, object.elf.processor_level()?)))
         .collect();
     let level = |process: &Process| {
-        shipped(stage, process, 0..process.loaded.len())
+        shipped(stage, process, process.groups[0].members.clone())
             .filter_map(|(_, id)| marked.get(&id).copied())
             .max()
     };
@@ -47,8 +48,12 @@ pub fn processor(
     )
 }
 
-/// The files that only `dlopen` would load, and why it would not.
-pub fn refused_plugins(stage: &Staged, processes: &[Process]) -> BTreeMap<RelativePath, String> {
+/// The files that no program starts with and that `dlopen` would refuse, each with why: first the
+/// plug-ins, then those that may be for linking or preloading.
+pub fn refused_plugins(
+    stage: &Staged,
+    processes: &[Process],
+) -> [BTreeMap<RelativePath, String>; 2] {
     let root = |process: &Process| &stage.objects[process.root].elf;
     let programs = || processes.iter().filter(|process| root(process).is_program());
     let at_start = programs().flat_map(|it| shipped(stage, it, it.groups[0].members.clone()));
@@ -60,24 +65,27 @@ pub fn refused_plugins(stage: &Staged, processes: &[Process]) -> BTreeMap<Relati
             && files.any(|(_, id)| stage.objects[id].elf.has_executable_stack())
     };
     let any_has_stack = programs().any(needs_stack);
-    let mut refused = BTreeMap::new();
+    let (mut plugins, mut others, named) =
+        (BTreeMap::new(), BTreeMap::new(), LazyCell::new(|| stage.named_libraries()));
     for process in processes {
         let has_stack =
             if root(process).is_program() { needs_stack(process) } else { any_has_stack };
         let opened = process.groups.get(1).map_or(process.loaded.len(), |it| it.members.start);
         for (file, id) in shipped(stage, process, 0..process.loaded.len()) {
             let object = &stage.objects[id];
-            // One that has a soname may be for linking or preloading.
-            let is_opened = file >= opened || root(process).soname.is_none();
             let stack = (object.elf.has_executable_stack() && !has_stack)
                 .then_some("needs an executable stack, which `dlopen` refuses from glibc 2.41");
-            let reason = stack.or(object.elf.why_not_openable().filter(|_| is_opened));
-            if let Some(reason) = reason.filter(|_| !at_start.contains(&id)) {
-                refused.insert(object.path.clone(), reason.to_owned());
-            }
+            let reason = stack.or(object.elf.why_not_openable());
+            let Some(reason) = reason.filter(|_| !at_start.contains(&id)) else { continue };
+            // A library for linking has a number in its soname.
+            let is_for_linking =
+                root(process).soname.as_ref().is_some_and(|it| it.contains(".so."))
+                    && !names_of(&stage.objects[process.root]).any(|name| named.contains(name));
+            let found = if file < opened && is_for_linking { &mut others } else { &mut plugins };
+            found.insert(object.path.clone(), reason.to_owned());
         }
     }
-    refused
+    [plugins, others]
 }
 
 /// The libraries that a file names in its own strings, and would not find. A file with a `dlopen`

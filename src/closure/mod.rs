@@ -133,6 +133,8 @@ pub struct Proof {
     pub bound_late: BTreeMap<RelativePath, String>,
     /// The plug-ins that glibc would refuse, and why.
     pub refused: BTreeMap<RelativePath, String>,
+    /// The libraries that it would refuse as plug-ins, and that may well be none.
+    pub start_only: BTreeMap<RelativePath, String>,
     /// Each file with a library that it names and would not find.
     pub unfound: BTreeSet<(RelativePath, Soname)>,
     pub processor: Option<ProcessorLevel>,

@@ -24,7 +24,6 @@ pub struct Open<'a> {
 /// Finds the library of the tree from which an open import may yet be bound.
 pub struct LateBinding<'a> {
     stage: &'a Staged,
-    /// The libraries that any file names in its own strings.
     named: OnceCell<HashSet<&'a str>>,
     /// By root, whether its process can open a library at all.
     opens: RefCell<HashMap<ObjectId, bool>>,
@@ -63,10 +62,7 @@ impl<'a> LateBinding<'a> {
     }
 
     fn named(&self) -> &HashSet<&'a str> {
-        self.named.get_or_init(|| {
-            let named = self.stage.objects.iter().flat_map(|object| object.elf.named_libraries());
-            named.map(|(name, _)| name).collect()
-        })
+        self.named.get_or_init(|| self.stage.named_libraries())
     }
 }
 

@@ -42,7 +42,7 @@ pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
     let Trusted { unchecked, bound_late } =
         Binder::check(&stage, &processes, rules, &host_libraries)?;
     let (processor, above_processor) = demands::processor(&stage, &processes, rules);
-    let refused = demands::refused_plugins(&stage, &processes);
+    let [refused, start_only] = demands::refused_plugins(&stage, &processes);
     let unfound = demands::unfound_libraries(&stage, &processes, rules);
 
     let roots = processes.iter().map(|process| stage.objects[process.root].path.clone()).collect();
@@ -54,6 +54,7 @@ pub fn prove(layout: &Layout, rules: &Rules) -> Result<Proof, Error> {
         unchecked,
         bound_late,
         refused,
+        start_only,
         unfound,
         processor,
         above_processor,

@@ -3,10 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use fs_err::os::unix::fs::FileExt;
-
 use super::Error;
-use super::elf::{Damage, INTERPRETER, Linkage, RunPath, SECTION_TABLE_FIELD};
+use super::elf::{Damage, INTERPRETER, Linkage, RunPath};
 use super::process::Provider;
 use super::search::Lookup;
 use super::stage::{Object, Staged, from_origin};
@@ -147,30 +145,7 @@ fn spelled_out(from: &RelativePath, way: &str) -> Option<RelativePath> {
 pub fn write_edited(object: &Object, destination: &Path) -> Result<(), Error> {
     let patches = (object.elf.plan_edit(&object.linkage))
         .map_err(|Damage(reason)| Error::Uneditable { file: object.to_string(), reason })?;
-    let file = fs_err::OpenOptions::new()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .open(destination)?;
-    file.write_all_at(object.elf.bytes(), 0)?;
-    for (offset, bytes) in patches {
-        file.write_all_at(&bytes, offset)?;
-    }
-    let mut end = file.metadata()?.len();
-    let has_grown = end > object.elf.bytes().len() as u64;
-    // A program finds its payload by its offset, from the file's end, or after the section headers.
-    // So the payload stays where it was, and ends the file again after a copy of those.
-    if let Some(payload) = object.elf.payload().filter(|_| has_grown) {
-        if let Some(table) = object.elf.section_table_before_payload() {
-            let mut headers = vec![0; table.clone().count()];
-            file.read_exact_at(&mut headers, table.start)?;
-            end = end.next_multiple_of(8);
-            file.write_all_at(&end.to_le_bytes(), SECTION_TABLE_FIELD)?;
-            file.write_all_at(&headers, end)?;
-            end += headers.len() as u64;
-        }
-        file.write_all_at(payload, end)?;
-    }
-    Ok(())
+    let mut options = fs_err::OpenOptions::new();
+    let file = options.read(true).write(true).create(true).truncate(true).open(destination)?;
+    Ok(object.elf.write_patched(patches, &file)?)
 }

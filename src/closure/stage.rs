@@ -1,6 +1,6 @@
 //! The tree as it will be at run time: the layout over the provided files, with its ELF files open.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use super::elf::{Damage, Elf, Linkage, Symbols, Unusable};
@@ -145,6 +145,12 @@ impl Staged {
     /// The first object that has this soname.
     pub fn with_soname(&self, soname: &str) -> Option<ObjectId> {
         self.by_soname.get(soname).copied()
+    }
+
+    /// The libraries that any file names in its own strings.
+    pub fn named_libraries(&self) -> HashSet<&str> {
+        let named = self.objects.iter().flat_map(|object| object.elf.named_libraries());
+        named.map(|(name, _)| name).collect()
     }
 
     pub fn shipped(&self) -> impl Iterator<Item = (ObjectId, &Object)> {

@@ -40,7 +40,11 @@ impl Lockfile {
             let kept = read(fetcher.store, key_of(&exact), &exact)?;
             let mut locked = kept.clone().unwrap_or_default();
             if kept.is_none() {
-                locked.pins = Resolver::new(fetcher).resolve(&exact, &[])?;
+                // After `cargo update`, most crates are those that the lockfile has.
+                let pins = self.inputs.values().flat_map(|locked| &locked.pins);
+                let crates: Vec<Pin> =
+                    pins.filter(|pin| pin.kind == Kind::Crate).cloned().collect();
+                locked.pins = Resolver::new(fetcher).resolve(&exact, &crates)?;
             }
             follow_branch(&exact, &mut locked, fetcher)?;
             let place = recipe.outermost().real();

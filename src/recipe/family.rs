@@ -7,15 +7,16 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+use super::bases::{check_heirs_of_bases, parents_of_outputs};
 use super::document::{Documents, RawValue, merge};
-use super::model::{Definition, Output};
+use super::model::Definition;
 use super::options::{Choices, Facts, Options, describe};
 use super::values::{Located, Name};
 use super::{Error, Place, Recipe, Replacement, list};
 use crate::usage::Usage;
 
 const MAX_VARIANTS: usize = 1024;
-const MAX_EXTENDS: usize = 8;
+pub(super) const MAX_EXTENDS: usize = 8;
 
 pub struct Family {
     pub place: Place,
@@ -119,22 +120,7 @@ impl Family {
 
     fn define(&self, choices: &Choices) -> Result<Definition, Error> {
         let mut merged = self.merged(choices)?;
-        let mut bases = BTreeSet::new();
-        if let DeValue::Table(top) = merged.get_mut()
-            && let Some(DeValue::Table(outputs)) = top.get_mut("output").map(Spanned::get_mut)
-        {
-            for (name, output) in std::mem::take(outputs) {
-                if output.get_ref().get("files").is_some() {
-                    outputs.insert(name, output);
-                    continue;
-                }
-                // A slip in it is still reported.
-                self.documents.parse::<Output>(output)?;
-                let span = name.span();
-                let name = Spanned::new(span, DeValue::String(name.into_inner()));
-                bases.insert(self.documents.parse(name)?);
-            }
-        }
+        let bases = self.documents.take_bases(&mut merged)?;
         Ok(Definition { bases, ..self.documents.parse(merged)? })
     }
 
@@ -147,6 +133,7 @@ impl Family {
             // Nothing is built, so they may be half written.
             table.remove("source");
         }
+        let parents = parents_of_outputs(&table);
         for kind in ["output", "check"] {
             if let Some(DeValue::Table(all)) = table.get_mut(kind).map(Spanned::get_mut) {
                 let inherit =
@@ -154,6 +141,7 @@ impl Family {
                 *all = all.iter().map(inherit).collect::<Result<_, Error>>()?;
             }
         }
+        check_heirs_of_bases(&mut table, &parents);
         self.complete(table, &facts)
     }
 

@@ -19,13 +19,15 @@ impl Recipe {
                 span: name.span.clone(),
             };
             let env = needed.intersection(standard).next();
-            let search = self.nested_among(&needed).map(|(input, _)| input).chain(env);
-            let search = search.map(libraries).collect();
+            let recipes: Vec<_> = self.nested_among(&needed).map(|(it, _)| libraries(it)).collect();
             let linked = self.sources_among(&needed).filter(|(_, source)| source.libraries);
-            let linked: Vec<_> = linked.map(|(input, _)| libraries(input)).collect();
+            let mut linked: Vec<_> = linked.map(|(input, _)| libraries(input)).collect();
             let output = self.definition.output.get_mut(&name).expect("it is listed");
-            if output.search.is_empty() {
-                output.search = search;
+            match output.search.first() {
+                None => output.search = recipes.into_iter().chain(env.map(libraries)).collect(),
+                // What it has from a `shipped:` output knows nothing of these.
+                Some(first) if self.documents.origin(&first.span).1 => linked.extend(recipes),
+                Some(_) => {}
             }
             for folder in linked {
                 if !output.search.contains(&folder) {

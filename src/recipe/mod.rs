@@ -1,6 +1,7 @@
 //! Recipes: TOML files turned into validated types that remember where they were written.
 
 mod address;
+mod bases;
 mod canonical;
 mod cargo_lock;
 mod check;

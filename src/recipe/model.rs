@@ -155,6 +155,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn libdir(&self) -> RelativePath {
+        self.libdir.clone().unwrap_or_else(|| self.home.join(&RelativePath::fixed("lib")))
+    }
+
     /// Every source and step that the output names, with where it does.
     pub fn inputs(&self) -> Vec<Located<Name>> {
         let at = |span: &std::ops::Range<usize>, from: &InputPath| Located {

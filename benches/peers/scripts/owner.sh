@@ -19,6 +19,7 @@ publish_runner() {
             for check in $(grep -rhoP '^\[check\.\K[\w-]+(?=\])' recipes | sort -u); do
                 sed -i "/^\[check\.$check\]/,/^\(\[\|$\)/{/^outputs/d}; /^\[check\.$check\]/a outputs = ['full']" $(find recipes -name '*.toml')
             done
+            printf "\n[check.sycl-runtime]\noutputs = ['full']\n" >>recipes/ggml-sycl.toml
         fi
         "$BUNDLE" publish --with "ollama=$1" --offline --store "$2" --cache "$WORK/served/runners" --sign keys/bundle.key
         "$BUNDLE" build --with "ollama=$1" --offline --store "$2" | xargs -d '\n' -I{} cp {} "$WORK/served/runner-$1"

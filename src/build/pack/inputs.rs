@@ -1,6 +1,6 @@
 //! Lays out an output's files as its recipe says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::artifact::{Artifact, Manifest};
@@ -171,20 +171,26 @@ impl<'a> Inputs<'a> {
 
     /// Puts beside each library what its source says that it `reads`.
     pub fn add_files_read(&self, layout: &mut Layout) -> Result<(), Error> {
-        let mut read = Vec::new();
+        let (mut read, sources) = (Vec::new(), self.recipe.every_source());
+        let readers: BTreeSet<&String> =
+            sources.iter().flat_map(|(_, it)| it.reads.keys()).collect();
         for (path, node) in &*layout {
             let Node::File(Placed { origin: Some(origin), .. }) = node else { continue };
-            let Ok(input) = origin.input.parse::<Name>() else { continue };
-            let source = self.recipe.definition.source.get(&input);
-            for pattern in
-                source.and_then(|it| it.reads.get(path.file_name())).into_iter().flatten()
-            {
+            let is_reader = readers.iter().any(|name| *name == path.file_name());
+            let Some(input) = origin.input.parse::<Name>().ok().filter(|_| is_reader) else {
+                continue;
+            };
+            let below = self.recipe.with_nested(&[input.clone()].into());
+            let sources = below.iter().flat_map(|(recipe, names)| recipe.sources_among(names));
+            for pattern in sources.filter_map(|(_, it)| it.reads.get(path.file_name())).flatten() {
+                // Another recipe's pattern is written in other files than ours.
+                let span = if self.recipes.contains_key(&input) { &(0..0) } else { &pattern.span };
                 let beside = format!("./{}/{pattern}", origin.path.parent());
                 let from = InputPath {
                     input: input.clone(),
                     path: beside.parse().map_err(store::Error::from)?,
                 };
-                let found = self.matches(&from, &pattern.span)?.into_iter();
+                let found = self.matches(&from, span)?.into_iter();
                 read.extend(found.map(|(name, node)| (path.parent().join(&name), node)));
             }
         }

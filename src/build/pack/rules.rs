@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use super::Inputs;
 use crate::build::Error;
 use crate::build::exec::SYSROOT;
-use crate::closure::{AbiVersions, HostPolicy, Layout, Plugins, Rules};
-use crate::recipe::{InputPath, Output, Source};
-use crate::store::{Entry, RelativePath};
+use crate::closure::{AbiVersions, HostPolicy, Layout, Plugins, Rules, Soname};
+use crate::recipe::{InputPath, Output, Recipe, Source};
+use crate::store::Entry;
 
 impl Inputs<'_> {
     pub fn rules(&self, shipped: &Layout) -> Result<Rules, Error> {
-        let Output { home, libdir, search, dlopen, library_path, host, .. } = self.output;
+        let Output { search, dlopen, library_path, host, .. } = self.output;
         let source = |folder: &InputPath| self.recipe.definition.source.get(&folder.input);
         // These are searched by default, and may hold headers or programs alone.
         let may_lack = |source: &Source| source.libraries || source.recipe().is_some();
@@ -25,12 +25,12 @@ impl Inputs<'_> {
                 return Err(self.nothing_at(folder, &folder.span));
             }
         }
-        let mut all_dlopen: BTreeMap<_, _> =
-            search.iter().filter_map(|it| source(it)).flat_map(|it| it.dlopen.clone()).collect();
+        let mut all_dlopen = opened_by_searched(self.recipe, self.output);
+
         let optional_callers = all_dlopen.keys().cloned().collect();
         all_dlopen.extend(dlopen.clone());
         Ok(Rules {
-            libdir: libdir.clone().unwrap_or_else(|| home.join(&RelativePath::fixed("lib"))),
+            libdir: self.output.libdir(),
             dlopen: all_dlopen,
             optional_callers,
             dlopen_anywhere: Vec::new(),
@@ -62,4 +62,31 @@ impl Inputs<'_> {
         let root = &self.folders[name].root;
         vec![root.join(SYSROOT).join("lib64"), root.join("lib")]
     }
+}
+
+/// The `dlopen` rules of the sources that `output` searches, and of the recipes among those whose
+/// libraries it searches.
+fn opened_by_searched(recipe: &Recipe, output: &Output) -> BTreeMap<String, Vec<Soname>> {
+    let mut rules = BTreeMap::new();
+    for folder in &output.search {
+        if let Some(nested) = recipe.nested.get(&folder.input) {
+            let below = &nested.recipe.definition.output[&nested.output];
+            if below.libdir() == folder.path {
+                rules.extend(
+                    opened_by_searched(&nested.recipe, below)
+                        .into_iter()
+                        .chain(below.dlopen.clone()),
+                );
+            }
+        }
+        rules.extend(
+            recipe
+                .definition
+                .source
+                .get(&folder.input)
+                .into_iter()
+                .flat_map(|it| it.dlopen.clone()),
+        );
+    }
+    rules
 }

@@ -25,6 +25,8 @@ pub struct Appendix<'a> {
     displaced: Option<Range<u64>>,
     content: Vec<u8>,
     flags: u32,
+    /// Of the bytes that come before it.
+    fixed_length: u64,
     patches: Vec<Patch>,
 }
 
@@ -33,7 +35,9 @@ impl<'a> Appendix<'a> {
     pub fn after(elf: &'a Elf, dynamic: &mut [Dyn]) -> Result<Self, Damage> {
         let (segments, displaced) = (elf.segments.clone(), elf.headroom());
         let (content, patches) = Default::default();
-        let mut appendix = Self { elf, segments, displaced, content, flags: PF_R, patches };
+        let fixed_length = elf.fixed_bytes().len() as u64;
+        let mut appendix =
+            Self { elf, segments, displaced, content, flags: PF_R, fixed_length, patches };
         match appendix.displaced.clone() {
             Some(block) => appendix.displace(&block, dynamic)?,
             None => appendix.content.resize(appendix.headers_size(), 0),
@@ -147,7 +151,7 @@ impl<'a> Appendix<'a> {
         let end = ends.max().filter(|end| *end < ADDRESS_SPACE);
         let end = end.ok_or(Damage("a segment lies outside the address space"))?;
         let address = end.next_multiple_of(PAGE_SIZE);
-        let offset = (self.elf.bytes().len() as u64).next_multiple_of(PAGE_SIZE);
+        let offset = self.fixed_length.next_multiple_of(PAGE_SIZE);
         if !self.elf.is_program() || self.displaced.is_some() {
             return Ok((offset, address));
         }

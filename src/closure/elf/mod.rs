@@ -5,7 +5,9 @@ mod bytes;
 mod demands;
 mod edit;
 mod headroom;
+mod likeness;
 mod payload;
+mod pointers;
 mod symbols;
 
 use std::io;
@@ -19,13 +21,11 @@ use goblin::elf::dynamic::{
 };
 use goblin::elf::header::{self, ELFMAG, ET_DYN, ET_EXEC};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP, PT_LOAD, PT_NOTE};
-use goblin::elf::section_header::{SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PROGBITS, SHT_RELA};
 use goblin::elf::{Dyn, Header, ProgramHeader};
 use memmap2::Mmap;
 
 pub use bytes::Damage;
 use bytes::{TRUNCATED, index, slice, text_at, u32_at, u64_at};
-pub use payload::SECTION_TABLE_FIELD;
 pub use symbols::{Import, Symbols};
 
 const CONTEXT: Ctx = Ctx { container: Container::Big, le: Endian::Little };
@@ -183,20 +183,6 @@ impl Elf {
         self.loads()
             .map(|load| load.p_offset..load.p_offset.saturating_add(load.p_filesz))
             .collect()
-    }
-
-    /// The sections that hold its code and data, which a run path has no part in.
-    pub fn program_sections(&self) -> Vec<Option<&[u8]>> {
-        let interpreter = self.segment(PT_INTERP).map(|it| it.p_offset);
-        let mut sections = self.sections();
-        sections.retain(|(_, it)| {
-            it.is_alloc()
-                && matches!(it.sh_type, SHT_PROGBITS | SHT_RELA | SHT_INIT_ARRAY | SHT_FINI_ARRAY)
-                && Some(it.sh_offset) != interpreter
-        });
-        // patchelf moves some of them.
-        sections.sort_by_key(|(_, it)| it.sh_name);
-        sections.iter().map(|(_, it)| self.bytes.get(it.file_range()?)).collect()
     }
 
     fn notes(&self) -> impl Iterator<Item = &[u8]> {

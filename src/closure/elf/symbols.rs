@@ -197,11 +197,11 @@ impl<'a> Symbols<'a> {
         Ok(offered.map_or(is_default, |offered| offered == wanted.name))
     }
 
-    /// The name, address and size of each symbol that it exports.
+    /// The name and the size of each symbol that it exports.
     pub fn exports(&self) -> Result<Vec<(&'a str, &'a [u8])>, Damage> {
         let mut exports = Vec::new();
         self.for_each_export(|_, symbol| {
-            exports.push((self.name(symbol)?, slice(self.table, symbol * SYMBOL_SIZE + 8, 16)?));
+            exports.push((self.name(symbol)?, slice(self.table, symbol * SYMBOL_SIZE + 16, 8)?));
             Ok(())
         })?;
         Ok(exports)

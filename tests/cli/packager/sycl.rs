@@ -55,6 +55,27 @@ fn the_example_is_three_files_and_launches_on_a_simulated_gpu() {
 }
 
 #[test]
+fn what_the_sycl_library_opens_comes_along_through_another_recipe_and_other_outputs_are_spared() {
+    let workspace = Workspace::shared();
+    workspace.write(
+        "recipe.toml",
+        "schema = 3\nname = 'mine'\nversion = '1'\nuse = ['shipped:sycl']
+        source.hello.recipe = 'shipped:sycl-hello'
+        source.zlib.recipe = 'shipped:hello'
+        output.both = { extends = 'sycl', files = { bin = 'hello:bin', 'other/hello' = 'zlib:bin/hello' } }
+        [output.plain]
+        files = { bin = 'hello:bin' }
+        host = { libraries = ['libstdc++.so.6', 'libgcc_s.so.1', 'libz.so.1'], from = 'baseline' }",
+    );
+    let listing =
+        workspace.program("tar").arg("-tf").arg(workspace.build(&[".", "--output=plain"])).run();
+    listing.says("libur_adapter_level_zero_v2.so.0").says("libze_loader").says(".spv");
+    let shown = workspace.bundle(["show", ".", "--json"]).succeeds().json();
+    assert_eq!(shown["check"]["sycl-runtime"]["outputs"], serde_json::json!(["both"]));
+    assert!(shown["output"]["both"]["search"].to_string().contains("zlib:lib"));
+}
+
+#[test]
 fn slips_are_answered_with_what_was_meant() {
     let workspace = Workspace::shared();
     workspace.bundle(["init", "sycl-hello"]).succeeds();

@@ -9,13 +9,17 @@ fn a_script_is_an_error_exactly_if_no_host_has_its_interpreter() {
         ("$PWD/deps/sh", 1, "interpreter stays behind"),
         ("$PWD/tree/bin/absent", 1, "interpreter stays behind"),
         (" /nix/store/x/bin/sh -e", 1, "is run by /nix/store/x/bin/sh"),
+        ("$PWD/tree/bin/gone", 1, "interpreter stays behind"),
+        ("$PWD/tree/linked/own", 0, "has rewritten them"),
+        ("$PWD/tree/bin/systems", 0, "has rewritten them"),
         ("/usr/local/bin/python", 0, "many hosts lack"),
         ("/usr/bin/env sh", 0, "Packed"),
     ] {
         let workspace =
-            with_tree(&format!("echo \"#!{interpreter}\" >tree/bin/tool; chmod +x tree/bin/tool"));
+            with_tree(&format!("echo \"#!{interpreter}\" >tree/bin/tool; chmod +x tree/bin/tool
+            cd tree; touch bin/own; ln -s bin linked; ln -s /gone/sh bin/gone; ln -s /bin/sh bin/systems"));
         pack(&workspace, "").exits(code).says(said);
-        pack(&workspace, "--accept bin/tool").succeeds().never_says("warning");
+        pack(&workspace, "--accept bin/*").succeeds().never_says("warning");
     }
 }
 
@@ -47,10 +51,18 @@ fn a_payload_is_found_in_each_usual_way_after_a_segment_is_appended() {
                     || head->e_shoff + head->e_shnum * 64 != size - 15 || seven() != 7; }'
         printf 'PAYLOAD%8d' $(stat -c %s tree/bin/app) >>tree/bin/app; LD_LIBRARY_PATH=deps tree/bin/app
         cp tree/bin/{app,zipped}; echo 'print("from the zip")' >__main__.py
-        python3 -m zipfile -c code.zip __main__.py; cat code.zip >>tree/bin/zipped"#,
+        python3 -m zipfile -c code.zip __main__.py; cat code.zip >>tree/bin/zipped
+        cc tree/bin/marked -Ldeps -lseven -D_GNU_SOURCE -include stdio.h -include string.h <<<'int seven(void); char self[1 << 20];
+            int main(void) { long size = fread(self, 1, sizeof self, fopen("/proc/self/exe", "r")); char mark[] = "KRAM";
+                for (int at = 0; at < 4; at++) mark[at] = "KRAM"[3 - at];
+                return (char *)memmem(self, size, mark, 4) + 9 != self + size || seven() != 7; }'
+        printf MARKvalue >>tree/bin/marked"#,
     );
-    assert_eq!(moved(&workspace, "--search deps"), ["bin/app payload", "bin/zipped payload"]);
-    workspace.shell("moved/bin/app; readelf -Wa moved/bin/app 2>errors; [[ ! -s errors ]]; python3 moved/bin/zipped").says("from the zip");
+    assert_eq!(
+        moved(&workspace, "--search deps"),
+        ["bin/app payload", "bin/marked payload", "bin/zipped payload"]
+    );
+    workspace.shell("moved/bin/app; moved/bin/marked; readelf -Wa moved/bin/app 2>errors; [[ ! -s errors ]]; python3 moved/bin/zipped").says("from the zip");
 }
 
 #[test]
@@ -63,6 +75,7 @@ fn a_plugin_is_an_error_exactly_if_a_current_glibc_refuses_to_open_it() {
         ("-z execstack", "-z execstack", true),
         ("-z execstack", "-Wl,--no-as-needed,-rpath,'$ORIGIN/..' -Ltree -l:plugin.so", true),
         ("-z nodlopen", "", false),
+        ("-z nodlopen -Wl,-soname,plugin.so", "", false),
         (large, "", false),
         ("-ftls-model=initial-exec", "", true),
     ] {
@@ -76,6 +89,17 @@ fn a_plugin_is_an_error_exactly_if_a_current_glibc_refuses_to_open_it() {
         pack(&workspace, "").exits(i32::from(!opens));
         pack(&workspace, "--accept plugin.so").succeeds();
     }
+}
+
+#[test]
+fn a_library_for_linking_is_a_plugin_only_if_a_file_names_it() {
+    let workspace =
+        with_tree("cc tree/libf.so.1 -shared -z execstack -Wl,-soname,libf.so.1 <<<$seven");
+    pack(&workspace, "").succeeds().says("not opened at run time");
+    workspace.shell(
+        r#"gcc -o tree/app -include dlfcn.h -xc - <<<'int main() { dlopen("./libf.so.1", 1); }'"#,
+    );
+    pack(&workspace, "").exits(1).says("libf.so.1 needs an executable stack");
 }
 
 #[test]

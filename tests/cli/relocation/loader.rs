@@ -5,18 +5,21 @@ use crate::harness::Runs;
 
 #[test]
 fn copies_of_a_library_may_differ_in_their_run_path_and_in_nothing_else() {
-    let long = format!("'$ORIGIN/{}..'", "./".repeat(40));
+    let long = format!("-Wl,-rpath,'$ORIGIN/{}..'", "./".repeat(40));
     for (run_path, code, packs) in [
-        ("'$ORIGIN/..'", "$seven", true),
+        ("-Wl,-rpath,'$ORIGIN/..'", "$seven", true),
         (&long, "$seven", true),
-        ("/build/lib", "$seven", true),
-        ("'$ORIGIN/..'", "${seven/7/8}", false),
-        ("'$ORIGIN/..'", "${seven/seven/eight}", false),
+        ("-Wl,-rpath,/build/lib", "$seven", true),
+        ("", "$seven", true),
+        ("", "${seven/7/8}", false),
+        ("", "${seven/value;/-value;}", false),
+        ("-Wl,-rpath,'$ORIGIN/..'", "${seven/seven/eight}", false),
     ] {
         let workspace = with_tree(&format!(
-            "mkdir -p tree/lib/server; flags='-shared -Wl,-soname,libseven.so,--build-id=none'
+            "seven='int value = 7; int seven(void) {{ return value; }}'
+            mkdir -p tree/lib/server; flags='-shared -Wl,-soname,libseven.so,--build-id=none'
             cc tree/lib/libseven.so $flags -Wl,-rpath,'$ORIGIN' <<<$seven
-            cc tree/lib/server/libseven.so $flags -Wl,-rpath,{run_path} <<<{code}
+            cc tree/lib/server/libseven.so $flags {run_path} <<<{code}
             cc tree/bin/app -Ltree/lib -lseven -Wl,-rpath,'$ORIGIN/../lib' <<<$main"
         ));
         if packs {
@@ -88,7 +91,7 @@ fn an_install_needs_the_processor_that_the_loader_asks_for() {
 fn one_build_of_a_plugin_among_several_does_not_raise_the_level() {
     let workspace =
         with_tree("cc tree/fast.so -shared -z x86-64-v4 <<<$seven; cp /bin/true tree/bin");
-    assert!(moved(&workspace, "").contains(&"fast.so processor".to_owned()));
+    assert!(moved(&workspace, "--dlopen fast.so").contains(&"fast.so processor".to_owned()));
     workspace
         .bundle(["install", "packed", "--prefix", "p"])
         .succeeds()

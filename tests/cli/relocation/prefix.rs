@@ -128,6 +128,28 @@ prefix="/out"; echo $prefix /out/bin/hello; echo route "/out" /out/list /output"
 }
 
 #[test]
+fn a_mention_inside_another_path_or_a_shared_string_is_named_and_left() {
+    let workspace = with_tree(
+        r#"old=$PWD/a-long-name-for-the-folder-that-it-was-built-in/app-1.2; mkdir -p $old/bin
+        printf '%s\n' /var$old/x https://example.org$old '$HOME'$old src$old | tee others >$old/others
+        printf '%s\n' -I$old file://$old $old'$1' '${X:-'$old'}' >$old/own
+        cc $old/bin/version -Os -w <<<"int main(int count) { puts(count > 1 ? \"$old\" : \"1.2\"); }"
+        cc $old/bin/copies -O2 -include string.h -w <<<"char to[999]; int main() { strcpy(to, \"$old/share/\"); puts(to); }"
+        $old/bin/copies >copied; $BUNDLE pack $old -o packed"#,
+    );
+    workspace
+        .bundle(["install", "packed", "--prefix", "p"])
+        .succeeds()
+        .says("others names")
+        .says("bin/version names");
+    assert_eq!(workspace.shell("p/bin/version").stdout, "1.2\n");
+    workspace.shell(
+        "home=$PWD/p/lib/bundle/packed/current; cmp others $home/others; (($(grep -c $home $home/own) == 4))
+        [[ $(p/bin/copies) == @($(<copied)|*/$home/share/) ]]",
+    );
+}
+
+#[test]
 fn what_python_caches_is_no_damage_and_no_obstacle() {
     let workspace =
         with_tree("echo 'x = 1' | tee tree/{old,new}.py; python3 -m compileall -q tree/old.py");
