@@ -1,5 +1,6 @@
 //! Artifacts: writing one, and reading, verifying, comparing and explaining it.
 
+mod archive;
 mod audit;
 mod compare;
 mod findings;

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use rustix::process::geteuid;
 
 use super::Error;
+use super::archive::{damaged, decompress, scan_archive, search};
 use super::manifest::{FileRecord, MANIFEST_FILE, Manifest};
-use crate::fetch::Compression;
 use crate::progress;
-use crate::store::{self, Digest, Entry, Member, RelativePath, Tree, TreeWriter, read_tar};
+use crate::store::{self, Entry, RelativePath, Tree, TreeWriter};
 
 /// How far below a folder its manifest is looked for.
 const MAX_HOME_DEPTH: usize = 8;
@@ -40,18 +40,6 @@ struct Unpacked {
 pub fn in_lib64(path: &RelativePath) -> RelativePath {
     let rest = path.strip_prefix(&RelativePath::fixed("lib"));
     rest.map_or_else(|| path.clone(), |rest| RelativePath::fixed("lib64").join(&rest))
-}
-
-/// Ends a walk through an archive.
-enum Stop<T> {
-    Found(T),
-    Failed(store::Error),
-}
-
-impl<T> From<store::Error> for Stop<T> {
-    fn from(error: store::Error) -> Self {
-        Self::Failed(error)
-    }
 }
 
 impl Artifact {
@@ -221,57 +209,6 @@ impl Artifact {
             }
         }
     }
-}
-
-fn damaged(artifact: &str, cause: &store::Error) -> Error {
-    Error::Damaged { artifact: artifact.to_owned(), cause: cause.to_string() }
-}
-
-fn decompress(archive: &Path) -> io::Result<Box<dyn Read>> {
-    Compression::Zstd.decoder(fs_err::File::open(archive)?)
-}
-
-/// The first answer that `look` gives for one of the archive's regular files.
-fn search<T>(
-    archive: &Path,
-    label: &str,
-    mut look: impl FnMut(&RelativePath, &mut dyn Read) -> Option<T>,
-) -> Result<Option<T>, Error> {
-    let outcome = read_tar(decompress(archive)?, |path, member| match member {
-        Member::File { content, .. } => {
-            look(&path, content).map_or(Ok(()), |found| Err(Stop::Found(found)))
-        }
-        _ => Ok(()),
-    });
-    match outcome {
-        Ok(()) => Ok(None),
-        Err(Stop::Found(found)) => Ok(Some(found)),
-        Err(Stop::Failed(error)) => Err(damaged(label, &error)),
-    }
-}
-
-fn scan_archive(archive: &Path) -> Result<Tree, store::Error> {
-    let mut tree = Tree::default();
-    read_tar(decompress(archive)?, |path, member| {
-        let entry = match member {
-            Member::Directory => Entry::Directory,
-            Member::Link { target } => Entry::Link { target },
-            Member::File { content, executable, .. } => {
-                let (digest, size) = Digest::of_reader(content)?;
-                Entry::File { digest, size, executable }
-            }
-            Member::HardLink { existing } => {
-                (tree.get(&existing).filter(|entry| entry.is_file()).cloned()).ok_or_else(|| {
-                    store::Error::BadHardLink { path: path.clone(), target: existing }
-                })?
-            }
-        };
-        if !path.is_root() {
-            tree.insert(path, entry);
-        }
-        Ok::<_, store::Error>(())
-    })?;
-    Ok(tree)
 }
 
 /// The manifest nearest to `folder`.

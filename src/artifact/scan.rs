@@ -88,8 +88,8 @@ fn lead_of(before: &[u8]) -> Lead {
         word if word.iter().all(|byte| *byte == b'/') => Lead::Nothing,
         [b'/', ..] => Lead::Path,
         word if word.contains(&b'/') => Lead::Word,
-        // A flag such as `-I`, or a manual page's font.
-        [b'-' | b'\\', ..] | [.., b'@' | b'{' | b'*' | b'|' | b'#'] => Lead::Nothing,
+        // A flag such as `-I`, a manual page's font, or a default as in `${NAME-`.
+        [b'-' | b'\\', ..] | [.., b'-' | b'@' | b'{' | b'*' | b'|' | b'#'] => Lead::Nothing,
         _ => Lead::Word,
     }
 }

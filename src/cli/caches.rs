@@ -1,5 +1,8 @@
 //! The arguments that name shared caches and a build farm, whom to trust, and whether to push.
 
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+
 use super::Context;
 use crate::arc::{Channel, RECIPE, Supplier};
 use crate::build::Builder;
@@ -69,28 +72,20 @@ impl Trusted {
         Ok(Supplier { access, jobs: context.jobs(), caches, remote, may_build: true })
     }
 
+    fn keys(&self) -> Result<Vec<TrustedKey>, Error> {
+        self.trust.iter().filter(|key| !key.is_empty()).map(|key| TrustedKey::load(key)).collect()
+    }
+
     /// For an artifact that is built already.
-    pub fn for_file(&self) -> Result<Trust, Error> {
-        let keys = self.trust.iter().filter(|key| !key.is_empty()).map(|key| TrustedKey::load(key));
-        Ok(Trust { keys: keys.collect::<Result<_, _>>()?, is_standing: is_trust_standing() })
+    pub fn for_file(&self, context: &Context) -> Result<Trust, Error> {
+        Ok(Trust { keys: self.keys()?, is_standing: !context.has_trust_flag })
     }
 
     /// Whoever signs trusts their own key.
     pub fn open(&self, context: &Context, signer: Option<&SecretKey>) -> Result<Caches, Error> {
-        let own = signer.map(|signer| Ok(signer.public.clone()));
-        let keys = self
-            .trust
-            .iter()
-            .filter(|key| !key.is_empty())
-            .map(|key| TrustedKey::load(key))
-            .chain(own);
-        self.addresses.open(context, keys.collect::<Result<_, _>>()?)
+        let own = signer.map(|signer| signer.public.clone());
+        self.addresses.open(context, self.keys()?.into_iter().chain(own).collect())
     }
-}
-
-/// Whether the keys are the environment's, and not this command's.
-fn is_trust_standing() -> bool {
-    !std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--trust"))
 }
 
 // For the commands that look in a cache's index first. A doc comment would become their help.
@@ -106,9 +101,9 @@ pub struct Supplied {
 
 impl Supplied {
     /// The environment's key says nothing of a cache that was not given with it.
-    pub fn as_given(&self) -> Channel {
+    pub fn as_given(&self, context: &Context) -> Channel {
         let (caches, trust) = (self.given.addresses.cache.clone(), self.given.trust.clone());
-        let is_apart = caches.is_empty() && is_trust_standing();
+        let is_apart = caches.is_empty() && !context.has_trust_flag;
         Channel { caches, trust: if is_apart { Vec::new() } else { trust } }
     }
 
@@ -120,12 +115,12 @@ impl Supplied {
         recipe: &str,
     ) -> miette::Result<Channel> {
         if !recipe.trim().eq_ignore_ascii_case(RECIPE) {
-            return Ok(self.as_given());
+            return Ok(self.as_given(context));
         }
         let (caches, trust) =
             context.built_in.iter().map(|(at, key)| ((*at).to_owned(), (*key).to_owned())).unzip();
         let mut channel =
-            self.as_given().or(Channel::remembered(system)?).or(Channel { caches, trust });
+            self.as_given(context).or(Channel::remembered(system)?).or(Channel { caches, trust });
         let standing = self.given.trust.iter().filter(|key| !channel.trust.contains(key));
         channel.trust.extend(standing.cloned().collect::<Vec<_>>());
         Ok(channel)
@@ -154,4 +149,12 @@ impl Push {
     pub fn publisher<'a>(&self, caches: &'a Caches) -> Result<Option<Publisher<'a>>, Error> {
         self.push.then(|| Publisher::new(caches, self.private)).transpose()
     }
+}
+
+/// Whether the keys are this command's, and not the environment's.
+pub fn has_trust_flag(matches: &ArgMatches) -> bool {
+    matches.subcommand().is_some_and(|(_, given)| {
+        given.ids().any(|id| id == "trust")
+            && given.value_source("trust") == Some(ValueSource::CommandLine)
+    })
 }

@@ -43,6 +43,9 @@ pub struct Context {
 
     #[arg(skip)]
     pub built_in: Option<(&'static str, &'static str)>,
+
+    #[arg(skip)]
+    pub has_trust_flag: bool,
 }
 
 #[derive(Clone, clap::Args)]

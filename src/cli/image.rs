@@ -138,7 +138,7 @@ impl Arguments {
         let (store, supplier) = (context.store()?, self.caches.supplier(context, channel)?);
         let builder = supplier.builder(&store)?;
         let output = self.entrypoint.is_none().then_some(DEFAULT_OUTPUT);
-        let file = obtain(&mut self.selection, output, &supplier, &self.caches.given)?;
+        let file = obtain(&mut self.selection, output, &supplier, &self.caches.given, context)?;
         let artifact = Artifact::open(&file)?;
         if signer.is_some() {
             require_uncontradicted(&store, &artifact, &file)?;
@@ -201,6 +201,7 @@ fn obtain(
     default_output: Option<&str>,
     supplier: &Supplier,
     caches: &Trusted,
+    context: &Context,
 ) -> miette::Result<PathBuf> {
     let named = PathBuf::from(&selection.recipe);
     if Place::of_recipe(&selection.recipe).is_ok() || !named.exists() {
@@ -208,7 +209,7 @@ fn obtain(
         return supplier.obtain(&selection.query(), None);
     }
     if selection.query().is_bare() {
-        return Archive::File(named).verified(&supplier.access, &caches.for_file()?);
+        return Archive::File(named).verified(&supplier.access, &caches.for_file(context)?);
     }
     let message = format!(
         "{} is built already, so --with, --output and --source do nothing",

@@ -74,7 +74,8 @@ impl Arguments {
         let name = self.artifact.to_str().filter(|text| text.parse::<Name>().is_ok());
         let is_name = |text: &&str| !self.artifact.exists() && !text.contains(".tar");
         let source =
-            match name.filter(is_name).filter(|_| !self.caches.as_given().caches.is_empty()) {
+            match name.filter(is_name).filter(|_| !self.caches.as_given(context).caches.is_empty())
+            {
                 Some(name) => Source::Recipe(name.to_owned()),
                 None => Source::of(self.artifact)?,
             };
@@ -89,7 +90,7 @@ impl Arguments {
                 self.caches.supplier(context, channel)?.obtain(&query, Some(&ollama))?
             }
             Source::Built(built) => {
-                built.verified(&context.access(), &self.caches.given.for_file()?)?
+                built.verified(&context.access(), &self.caches.given.for_file(context)?)?
             }
         };
         let (artifact, choice) = (Artifact::open(&file)?, self.device.device);

@@ -182,6 +182,7 @@ pub fn run(built_in: Option<(&'static str, &'static str)>) -> ExitCode {
     let Cli { command, mut context } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| report::exit_with_usage(&error));
     context.built_in = built_in;
+    context.has_trust_flag = caches::has_trust_flag(&matches);
     crate::progress::set_verbosity(context.verbosity());
     selection::note_unused_recipe(&matches);
     selection::note_outputs(&matches);

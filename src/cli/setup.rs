@@ -99,7 +99,7 @@ impl Arguments {
             Ok(!self.dry_run)
         })?;
         if !self.dry_run
-            && let Err(error) = self.caches.as_given().remember(&setup.system)
+            && let Err(error) = self.caches.as_given(context).remember(&setup.system)
         {
             progress::warn(format_args!("the next setup needs --cache and --trust again: {error}"));
         }

@@ -2,6 +2,7 @@
 
 mod address;
 mod bases;
+mod borrowed;
 mod canonical;
 mod cargo_lock;
 mod check;
@@ -13,6 +14,7 @@ mod implied;
 mod model;
 mod nested;
 mod options;
+mod order;
 mod own_output;
 mod parts;
 mod patch;
@@ -103,7 +105,7 @@ impl Recipe {
                 Some((name.value.clone(), (documents.locate(source.path()?), OnceLock::new())))
             })
             .collect();
-        let step_order = order_steps(&definition, &documents)?;
+        let step_order = order::order_steps(&definition, &documents)?;
         let mut recipe = Self {
             place: family.place.clone(),
             definition,
@@ -258,30 +260,6 @@ impl Recipe {
         Ok((place, scanned.get_or_init(|| tree)))
     }
 
-    /// Every file and folder that this variant reads, with those of the recipes in it, but for
-    /// what it borrows by way of `shipped:`.
-    pub fn own_places(&self) -> BTreeSet<Place> {
-        let is_own = |path: &Located<String>| !self.documents.is_borrowed(path);
-        let sources = &self.definition.source;
-        let folders = sources.values().filter_map(Source::path).cloned();
-        let named = self.definition.text_files().map(|(file, _)| file).chain(folders);
-        let named = named.filter(is_own).map(|path| self.documents.locate(&path));
-        let nested =
-            self.nested.iter().filter(|(name, _)| sources[*name].recipe().is_some_and(is_own));
-        let nested = nested.flat_map(|(_, nested)| nested.recipe.own_places());
-        self.documents.own_places().cloned().chain(named).chain(nested).collect()
-    }
-
-    /// Whether a source or an output is not borrowed by way of `shipped:`.
-    pub fn is_own(&self, name: &Located<Name>) -> bool {
-        !self.documents.origin(&name.span).1
-    }
-
-    /// Whether a source was first written in a file of this program, which then has its pins.
-    pub fn is_shipped(&self, name: &Located<Name>) -> bool {
-        matches!(self.documents.origin(&name.span).0, Place::Shipped(_))
-    }
-
     /// Compiles a pattern in which `*` stays within one folder and `**` does not.
     pub fn glob(&self, pattern: &str, span: &Range<usize>) -> Result<GlobMatcher, Error> {
         Ok(self.pattern(pattern, span)?.compile_matcher())
@@ -295,36 +273,5 @@ impl Recipe {
     /// An error that underlines a value of this recipe.
     pub fn error(&self, span: &Range<usize>, message: impl Into<String>) -> Error {
         self.documents.error(span, message)
-    }
-}
-
-fn order_steps(definition: &Definition, documents: &Documents) -> Result<Vec<Name>, Error> {
-    let mut waiting_for: BTreeMap<&Located<Name>, usize> = BTreeMap::new();
-    let mut users: BTreeMap<&Located<Name>, Vec<&Located<Name>>> = BTreeMap::new();
-    for (name, step) in &definition.step {
-        for input in step.inputs.iter().filter(|input| definition.step.contains_key(*input)) {
-            *waiting_for.entry(name).or_default() += 1;
-            users.entry(input).or_default().push(name);
-        }
-    }
-    let mut ready: BTreeSet<&Located<Name>> =
-        definition.step.keys().filter(|name| !waiting_for.contains_key(name)).collect();
-    let mut order = Vec::new();
-    while let Some(name) = ready.pop_first() {
-        order.push(name.value.clone());
-        for user in users.remove(name).unwrap_or_default() {
-            waiting_for.entry(user).and_modify(|count| *count -= 1);
-            if waiting_for[user] == 0 {
-                waiting_for.remove(user);
-                ready.insert(user);
-            }
-        }
-    }
-    match waiting_for.keys().next() {
-        Some(first) => Err(documents.error(
-            &first.span,
-            format!("these steps wait for each other: {}", list(waiting_for.keys())),
-        )),
-        None => Ok(order),
     }
 }

@@ -25,8 +25,8 @@ fn the_examples_key_and_bytes_are_golden() {
     assert_eq!(
         [&built["key"], &built["digest"]],
         [
-            "sha256:1917b0049317e363767d2c0ab63e71a96ffcd644785b4ec3e808b847bfa4abee",
-            "sha256:774d9d4f2b471efadbf8ae90bfa85e52c0913c86ee0502e558f22b702fe4242b"
+            "sha256:2aabad0af4133f49a3ca5dfbefb60450a651935fb277e05c4c52fed3b44b5636",
+            "sha256:729fa3f3cb46aadbc202d75d67ec1438f1d9726e37c469a238fee0d13fb43550"
         ]
     );
 }

@@ -16,7 +16,7 @@ fn the_schema_accepts_every_shipped_recipe_and_refuses_a_wrong_key() {
     let script = "
 import json, jsonschema, pathlib, tomllib
 validator = jsonschema.Draft202012Validator(json.load(open('docs/recipe.schema.json')))
-for file in pathlib.Path('recipes').rglob('*.toml'):
+for file in pathlib.Path('recipes').rglob('[!C]*.toml'):  # not Cargo.toml
     validator.validate(tomllib.loads(file.read_text()))
     print(file)
 assert not validator.is_valid({'step': {'compile': {'scirpt': 'a.sh'}}})";

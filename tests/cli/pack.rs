@@ -79,7 +79,7 @@ fn one_thread_and_many_give_the_same_golden_bytes() {
         workspace.bundle(["pack", "tree", "-o", "tree.tar.zst", "--jobs", jobs]).succeeds();
         assert_eq!(
             sha256(&workspace.path("tree.tar.zst")),
-            "2e69ee9f8516ff8a971a555dc21e1909acdbaa26193d3bcce925ccc16ea05368"
+            "5f07904f8f8f85bd6ff897b186b51502c517977de784549f6576bbc980142b35"
         );
     }
 }

@@ -20,7 +20,7 @@ use super::{Built, Error, Target};
 use crate::artifact::{Artifact, METADATA_FOLDER, Reasons};
 use crate::closure::Node;
 use crate::progress::Task;
-use crate::recipe::{Check, Name, Recipe};
+use crate::recipe::{Check, Name};
 use crate::store::{Area, Digest, RelativePath, Store, Tree, TreeWriter};
 
 /// Where a check finds the artifact.
@@ -120,14 +120,15 @@ impl<'a> Suite<'a> {
         let watch = OpenWatch::start(unpacked.folder(), payload.map(|(path, _)| path))?;
         let mut outcomes = Vec::new();
         for (name, check) in &checks {
-            require_program(inputs.recipe, check, &unpacked.folder().tree)?;
             let etc = store.scratch()?;
             let mut sandbox = root.sandbox(&inputs, target, etc.path())?;
             sandbox.read_only(&unpacked.folder().root, ROOT);
             for input in &check.inputs {
                 sandbox.read_only(&inputs.folders[&input.value].root, &format!("/in/{input}"));
             }
-            outcomes.push(run_check(store, bubblewrap, target, name, check, sandbox)?);
+            let mut outcome = run_check(store, bubblewrap, target, name, check, sandbox)?;
+            outcome.failure = missing_program(check, &unpacked.folder().tree).or(outcome.failure);
+            outcomes.push(outcome);
         }
         let reasons = Reasons::of(&artifact.manifest);
         let unopened = watch
@@ -147,16 +148,13 @@ impl<'a> Suite<'a> {
     }
 }
 
-fn require_program(recipe: &Recipe, check: &Check, artifact: &Tree) -> Result<(), Error> {
-    let program = &check.run[0];
-    let inside =
-        Path::new(program).strip_prefix(ROOT).ok().and_then(|it| RelativePath::from_path(it).ok());
-    let is_absent =
-        |path: &RelativePath| artifact.resolve(path).is_some_and(|it| artifact.get(&it).is_none());
-    let Some(path) = inside.filter(is_absent) else { return Ok(()) };
-    let (nearest, there) = artifact.list_near(&path);
-    let error = recipe.error(&check.run.span, format!("the artifact has no `{path}`"));
-    Err(error.with_remedy(format!("its `{nearest}` holds: {there}")).into())
+/// Says what is there, if the check's program should be in the artifact and is not.
+fn missing_program(check: &Check, artifact: &Tree) -> Option<String> {
+    let path = RelativePath::from_path(Path::new(&check.run[0]).strip_prefix(ROOT).ok()?).ok()?;
+    artifact.get(&artifact.resolve(&path)?).is_none().then(|| {
+        let (nearest, there) = artifact.list_near(&path);
+        format!("did not start, since the artifact has no `{path}`; its `{nearest}` holds: {there}")
+    })
 }
 
 fn unpack_with_provided(

@@ -47,7 +47,8 @@ Only in dist/lib/ollama: vulkan
 
 #[test]
 fn a_tarball_that_is_not_the_one_in_the_list_of_hashes_is_refused() {
-    let workspace = Workspace::with_own_pins();
+    // A store that has the sound tarball would download none.
+    let workspace = Workspace::new();
     let downloads = Downloads::damaged();
     let mut build = workspace.command(["build", WITH, "--output=full"]);
     build.envs([downloads.mirror()]).run().exits(1).says("is not what was pinned");

@@ -178,7 +178,7 @@ fn the_layers_are_the_same_on_any_day_and_a_new_backend_changes_one() {
     let second = make(&workspace, &[&small_artifact(&workspace, "new"), "-o", "second.tar"]);
     let (old, new) = (layers(&first, "digest"), layers(&second, "digest"));
     assert!(old[..4] == new[..4] && old[4] != new[4]);
-    assert_eq!(old[0], "sha256:276c2a745c644ca84c92f5f85f7546f1c1a4ad6621e3f2c11041508833f5293a");
+    assert_eq!(old[0], "sha256:53fad6eb90474a4393e4cf686fb2309af7da7dbb9d270a7cc1e25adf5e6769bf");
     let config = workspace.shell("skopeo inspect --raw --config oci-archive:first.tar").json();
     assert_eq!(config["created"], "1980-01-01T00:00:00Z");
 }

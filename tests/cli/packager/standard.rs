@@ -89,7 +89,7 @@ fn the_standard_environment_never_changes() {
     let digest = workspace.shell("grep -hv '^ *#' recipes/standard/* lockfile.toml | sha256sum");
     assert_eq!(
         &digest.stdout[..64],
-        "22d439a6501d658ff1229982afd68948828bad1d50dcfd128e68615779a84723"
+        "58eae1cbce91699e774f0e63a088799749136070ff0a4aa55975f54fe6158faf"
     );
 }
 
