@@ -108,7 +108,7 @@ fn onemkl_and_onednn_ship_exactly_if_they_are_linked() {
         "recipe.toml",
         "schema = 3\nname = 'mine'\nversion = '1'\nuse = ['shipped:sycl']\nsource.code.path = 'code'
         step.compile = { env = 'oneapi', inputs = ['code', 'onednn', 'onemkl'], script = 'compile.sh' }
-        option.program.values = ['cmake', 'flag', 'primitive']
+        option.program.values = ['cmake', 'flag', 'primitive', 'plain']
         output.mine = { extends = 'sycl', files = { 'bin/it' = 'compile:{{program}}' } }
         check.it = { device = 'cpu', run = ['/artifact/bin/it'] }",
     );
@@ -131,12 +131,14 @@ fn onemkl_and_onednn_ship_exactly_if_they_are_linked() {
     );
     workspace.write(
         "compile.sh",
-        "cmake /in/code; make -j $JOBS; cp cmake primitive /out; icpx -fsycl -qmkl /in/code/product.cpp -o /out/flag",
+        "cmake /in/code; make -j $JOBS; cp cmake primitive /out; icpx -fsycl -qmkl=sequential /in/code/product.cpp -o /out/flag
+        icpx /in/code/primitive.cpp -ldnnl -o /out/plain",
     );
     for (program, linked, other) in [
         ("cmake", "libmkl", "libdnnl"),
         ("flag", "libmkl", "libdnnl"),
         ("primitive", "libdnnl", "libmkl"),
+        ("plain", "libdnnl", "libmkl"),
     ] {
         let variant = [".", &format!("--with=program={program}")];
         workspace.command(["check"]).args(variant).run().succeeds().never_says("warning");
@@ -144,6 +146,7 @@ fn onemkl_and_onednn_ship_exactly_if_they_are_linked() {
             .program("tar")
             .arg("-tf")
             .arg(workspace.build(&variant))
+            .arg("lib")
             .run()
             .says(linked)
             .never_says(other);
