@@ -44,16 +44,19 @@ impl Verdict {
 pub fn verify(artifact: &Artifact) -> Result<Verdict, Error> {
     let mut trees = [artifact.manifest.tree(), artifact.contents()?];
     for tree in trees.iter_mut().filter(|_| artifact.is_unpacked()) {
-        tree.entries.retain(|path, _| !is_bytecode_cache(path));
+        tree.entries.retain(|path, _| !is_runtime_cache(path));
     }
     Ok(Verdict::between(&trees[0], &trees[1]))
 }
 
-/// Python writes these beside its modules as it runs, and replaces those that came with them.
-pub fn is_bytecode_cache(path: &RelativePath) -> bool {
-    const FOLDER: &str = "__pycache__";
-    path.file_name() == FOLDER
-        || (path.parent().file_name() == FOLDER && path.as_str().rsplit('.').next() == Some("pyc"))
+/// What Python and fontconfig write into their own tree as they run, in place of any that came with it.
+pub fn is_runtime_cache(path: &RelativePath) -> bool {
+    let name = path.file_name();
+    match path.parent().file_name() {
+        "__pycache__" => name.rsplit('.').next() == Some("pyc"),
+        "fontconfig" => name.contains(".cache-") || name == "CACHEDIR.TAG",
+        _ => name == "__pycache__",
+    }
 }
 
 #[derive(Debug, Serialize)]

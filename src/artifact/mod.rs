@@ -18,7 +18,7 @@ mod write;
 
 pub use audit::Audit;
 pub use compare::{
-    Difference, FileChange, ValueChange, Verdict, diff, is_bytecode_cache, is_intact, verify,
+    Difference, FileChange, ValueChange, Verdict, diff, is_intact, is_runtime_cache, verify,
 };
 pub use findings::Finding;
 pub use manifest::{Identity, MANIFEST_FILE, METADATA_FOLDER, Manifest, Package};

@@ -9,7 +9,7 @@ use super::disk::exists;
 use super::installation::Installation;
 use super::placement::Placement;
 use crate::artifact::{
-    Artifact, MANIFEST_FILE, METADATA_FOLDER, Manifest, UNNAMED, is_bytecode_cache,
+    Artifact, MANIFEST_FILE, METADATA_FOLDER, Manifest, UNNAMED, is_runtime_cache,
 };
 use crate::progress::some_of;
 use crate::store::{Entry, RelativePath};
@@ -87,7 +87,7 @@ fn foreign_files(home: &Path, kept: &[Placement]) -> Vec<PathBuf> {
         let Ok(listed) = RelativePath::from_path(path) else { return false };
         let entries: Vec<_> = kept.iter().filter_map(|one| one.inside.get(&listed)).collect();
         listed.as_str() == MANIFEST_FILE
-            || is_bytecode_cache(&listed)
+            || is_runtime_cache(&listed)
             || (!entries.is_empty()
                 && Entry::read(&home.join(path)).is_ok_and(|found| entries.contains(&&found)))
     };

@@ -1,6 +1,6 @@
 //! conda-forge's own environments, packed as they are and installed with the original gone.
 
-use crate::harness::{Runs, Stranger, Workspace, tools};
+use crate::harness::{Runs, Workspace, tools};
 
 /// The host has what conda-forge leaves to it, such as libX11 and libuuid.
 fn installed(workspace: &Workspace, packages: &str) {
@@ -26,15 +26,17 @@ fn installed(workspace: &Workspace, packages: &str) {
 #[test]
 #[ignore = "slow: conda"]
 fn postgresql_makes_a_database_and_answers() {
-    // It refuses to run as root.
-    let (workspace, user) = (Workspace::shared(), Stranger::new());
+    let workspace = Workspace::shared();
     installed(&workspace, "postgresql");
-    fs_err::copy(workspace.path("packed"), user.path("packed")).unwrap();
-    let script = r#"$BUNDLE install packed --prefix prefix; PATH=$PWD/prefix/bin:$PATH; initdb data
+    workspace.shell("$BUNDLE install packed --prefix prefix");
+    let script = r#"PATH=$PWD/prefix/bin:$PATH; initdb data
         pg_ctl -D data -l log -o "-h '' -k $PWD" start; trap 'pg_ctl -D data stop' EXIT
-        psql -h $PWD -At postgres -c "select timestamptz '2020-06-01 00:00Z' at time zone 'Asia/Tokyo'"
-        $BUNDLE verify prefix/lib/bundle/packed/current"#;
-    user.shell(script).run().succeeds().says("2020-06-01 09:00:00");
+        psql -h $PWD -At postgres -c "select timestamptz '2020-06-01 00:00Z' at time zone 'Asia/Tokyo'""#;
+    // It refuses to run as root, or as a user with no name.
+    let mut user = workspace.program("unshare");
+    user.args(["--map-user=nobody", "bash", "-ec", script]);
+    user.run().succeeds().says("2020-06-01 09:00:00");
+    workspace.shell("$BUNDLE verify prefix/lib/bundle/packed/current");
 }
 
 #[test]
@@ -64,6 +66,6 @@ fn openjdk_compiles_and_measures_text() {
             System.out.println("wide: " + (image.getFontMetrics().stringWidth("text") > 9)); } }"#,
     );
     let script = "$BUNDLE install packed --prefix prefix; prefix/bin/javac Width.java; env -i prefix/bin/java Width
-        $BUNDLE verify prefix/lib/bundle/packed/current";
+        $BUNDLE verify prefix/lib/bundle/packed/current; $BUNDLE uninstall --prefix prefix";
     workspace.shell(script).says("wide: true");
 }
