@@ -35,7 +35,8 @@ impl FromStr for DriverPackage {
         if !text.contains("://") {
             let file = fs_err::canonicalize(text).map_err(|error| error.to_string())?;
             let url = Url::from_file_path(&file).ok().filter(|_| file.is_file());
-            return Ok(Self { url: url.ok_or("this is not a file")?, digest: None });
+            let url = url.ok_or("this is not a file; for a folder, write FOLDER/*.deb")?;
+            return Ok(Self { url, digest: None });
         }
         let HashedUrl { url, sha256 } = text.parse::<HashedUrl>().map_err(|error| error.0)?;
         let digest = Some(sha256.ok_or("a URL needs its hash: write URL#sha256=HASH")?);

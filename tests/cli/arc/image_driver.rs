@@ -95,6 +95,7 @@ fn a_driver_is_given_as_files_or_by_url_and_must_be_whole() {
     with(&["driver.deb"]).exits(1).says("libigc.so.2, which is missing");
     with(&["compiler.deb"]).exits(1).says("hold no libze_intel_gpu.so.1");
     with(&[&url]).exits(2).says("URL#sha256=HASH");
+    with(&["."]).exits(2).says("FOLDER/*.deb");
     with(&[&format!("{url}#sha256={}", "0".repeat(64))]).exits(1).says(&hash);
     let runner = crate::harness::ollama::runner();
     workspace
