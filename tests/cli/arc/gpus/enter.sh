@@ -4,7 +4,8 @@
 # Usage: enter.sh SCRIPT [PATH]...   Each PATH of this host is there too.
 script=$1
 shift
-mounts=()
+# First, so that it hides no PATH.
+mounts=(--bind . /work)
 for folder in etc home run sys usr/local usr/lib/x86_64-linux-gnu dev/dri; do
     mkdir -p root/$folder
     mounts+=(--bind root/$folder /$folder)
@@ -13,6 +14,6 @@ for path; do mounts+=(--bind "$path" "$path"); done
 for folder in bin lib lib64 sbin; do mounts+=(--symlink usr/$folder /$folder); done
 exec bwrap --unshare-all --uid 0 --gid 0 --die-with-parent --proc /proc --dev /dev --tmpfs /tmp \
     --ro-bind /usr /usr --ro-bind /usr/lib/x86_64-linux-gnu /host-libraries "${mounts[@]}" \
-    --bind . /work --chdir /work --clearenv --setenv HOME /home --setenv NO_COLOR 1 --setenv TOP / \
+    --chdir /work --clearenv --setenv HOME /home --setenv NO_COLOR 1 --setenv TOP / \
     --setenv PATH /work/bin:/usr/local/bin:/usr/bin --setenv BUNDLE_STORE "$BUNDLE_STORE" \
     bash -euo pipefail -c "$script"
