@@ -3,7 +3,8 @@
 use crate::harness::{Runs, Workspace, checkout, device, driver, tools};
 
 const RECIPE: &str = "whisper-cpp-sycl";
-const SENTENCE: &str = "The quick brown fox jumps over the lazy dog.";
+/// Common words, since the tiny model mishears eSpeak's rarer ones.
+const SENTENCE: &str = "Good morning. Please open the window and turn on the light.";
 
 #[test]
 fn another_ggml_than_the_backends_is_refused_before_anything_is_compiled() {
@@ -63,7 +64,7 @@ fn a_published_copy_transcribes_speech_on_the_sycl_cpu_device_as_on_the_cpu() {
     convert.arg(model).run().succeeds();
     workspace
         .program("espeak-ng")
-        .args(["-s", "130", "-w", "speech.wav", SENTENCE])
+        .args(["-v", "en-us", "-s", "130", "-w", "speech.wav", SENTENCE])
         .run()
         .succeeds();
 
@@ -76,5 +77,5 @@ fn a_published_copy_transcribes_speech_on_the_sycl_cpu_device_as_on_the_cpu() {
     let on_sycl = transcribe(&[]).says("using SYCL0 backend").stdout;
     println!("CPU: {on_cpu}\nSYCL CPU device: {on_sycl}");
     assert_eq!(on_sycl, on_cpu);
-    assert!(on_cpu.contains("over the lazy dog"), "{on_cpu}");
+    assert_eq!(on_cpu.trim(), SENTENCE);
 }
