@@ -140,5 +140,5 @@ fn files_that_clash_in_a_unity_build_are_compiled_one_by_one() {
     );
     // These files are no backend, so getting as far as the gate is success.
     let build = ["build", PATCHED, "--with=gemm=onemkl", "--source", "ggml-sycl=tree#patches=none"];
-    workspace.bundle(build).exits(1).says("step `abi-gate` failed").says("ggml_backend_init");
+    workspace.bundle(build).exits(1).says("step `abi-gate` failed").says("ggml_backend_sycl_reg");
 }
