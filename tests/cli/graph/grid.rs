@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::casd::{Casd, buildbox};
 use crate::harness::{
     Background, Runs, Workspace, checkout, driver, free_port, ollama, sha256, shared_store, tools,
+    wait_until,
 };
 
 /// BuildGrid and PostgreSQL in `bin`, and Debian testing's `buildbox-worker` in `debian`.
@@ -150,10 +151,14 @@ fn a_real_runner_has_the_local_bytes() {
 fn it_has_them_also_when_a_worker_is_killed_while_it_compiles() {
     builds_the_local_bytes(|grid, build| {
         let worker = Pid::from_child(&grid.workers[0].0.child);
+        // Each stage can take minutes beside the other test's farm.
+        for stage in ["Sent oneapi-runtime", "Building backend-plan", "Building backend-units"] {
+            wait_until(stage, || build.log().contains(stage));
+        }
         build.wait_for("compile on the first worker", || {
-            let family = Command::new("ps").args(["-eo", "args", "--forest"]).run().stdout;
-            let below =
-                family.lines().skip_while(|line| !line.ends_with("first.sock first")).skip(1);
+            let family = Command::new("ps").args(["-eo", "pid,args", "--forest"]).run().stdout;
+            let is_worker = |line: &str| line.trim_start().starts_with(&format!("{worker} "));
+            let below = family.lines().skip_while(|line| !is_worker(line)).skip(1);
             below
                 .take_while(|line| !line.contains("buildbox-worker"))
                 .any(|line| line.contains("-cc1") && line.contains("-1.cpp"))
