@@ -176,7 +176,8 @@ fn results() -> PathBuf {
 fn link_downloads(store: &Path, work: &Path) -> Result<()> {
     let text = fs_err::read_to_string(Path::new(CHECKOUT).join("lockfile.toml"))?;
     for input in toml::from_str::<Lockfile>(&text).map_err(Error::other)?.input {
-        let is_for = |recipe: &str| input.used_by.iter().any(|user| user.ends_with(recipe));
+        let is_for =
+            |recipe: &str| input.used_by.iter().any(|user| Path::new(user).ends_with(recipe));
         let folder = match input.kind.as_str() {
             "conda" if is_for("hello") => "hello",
             "conda" if input.request.iter().any(|spec| spec.starts_with("dpcpp")) => "oneapi",
