@@ -116,7 +116,7 @@ fn gc_waits_for_a_running_build() {
 
     gc(&workspace, &["--dry-run"]);
     let mut collector = start(&["gc", "--max-size", "0"], "gc.log");
-    collector.wait_for("waiting", || workspace.read("gc.log").contains("Waiting"));
+    collector.wait_to_hear("Waiting", 1);
     release.send(()).unwrap();
     assert!(build.child.wait().unwrap().success() && collector.child.wait().unwrap().success());
     workspace.shell("cd out; sha256sum --check *.sha256");

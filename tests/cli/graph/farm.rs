@@ -47,12 +47,6 @@ fn start(test: &Steps, address: &str) -> Background {
     Background::start(&mut build, &test.project.workspace.path("build.log"))
 }
 
-fn wait_to_hear(test: &Steps, build: &mut Background, words: &str, times: usize) {
-    build.wait_for(words, || {
-        test.project.workspace.read("build.log").matches(words).count() >= times
-    });
-}
-
 #[test]
 fn a_farm_without_workers_is_waited_for_at_the_pace_that_it_asks_and_takes_an_api_key() {
     // A `google.rpc.Status` whose one detail is a `RetryInfo` of 0.1 s.
@@ -67,7 +61,7 @@ fn a_farm_without_workers_is_waited_for_at_the_pace_that_it_asks_and_takes_an_ap
         let (_nginx, address) = refusing(&test, &server, "Execute", &headers);
         test.build(&["--remote", &address]).run().exits(1).says("BUNDLE_REMOTE_HEADERS");
         let mut build = start(&test, &address);
-        wait_to_hear(&test, &mut build, "in 100ms: No workers", 8);
+        build.wait_to_hear("in 100ms: No workers", 8);
         test.project.workspace.shell("rm refusing");
         assert!(build.child.wait().unwrap().success(), "{}", build.log());
         assert!(!build.log().contains("hush"));
@@ -91,7 +85,7 @@ fn a_server_is_waited_for_while_it_restarts() {
     let test = Steps::new(&[("make", "", WRITES)]);
     let workspace = &test.project.workspace;
     let mut build = start(&test, &format!("unix:{}", workspace.path("casd.sock").display()));
-    wait_to_hear(&test, &mut build, "Retrying", 5);
+    build.wait_to_hear("Retrying", 5);
     let _server = Casd::start(workspace);
     assert!(build.child.wait().unwrap().success(), "{}", build.log());
 }

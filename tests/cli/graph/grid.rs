@@ -9,7 +9,6 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::casd::{Casd, buildbox};
 use crate::harness::{
     Background, Runs, Workspace, checkout, driver, free_port, ollama, sha256, shared_store, tools,
-    wait_until,
 };
 
 /// BuildGrid and PostgreSQL in `bin`, and Debian testing's `buildbox-worker` in `debian`.
@@ -153,7 +152,7 @@ fn it_has_them_also_when_a_worker_is_killed_while_it_compiles() {
         let worker = Pid::from_child(&grid.workers[0].0.child);
         // Each stage can take minutes beside the other test's farm.
         for stage in ["Sent oneapi-runtime", "Building backend-plan", "Building backend-units"] {
-            wait_until(stage, || build.log().contains(stage));
+            build.wait_to_hear(stage, 1);
         }
         build.wait_for("compile on the first worker", || {
             let family = Command::new("ps").args(["-eo", "pid,args", "--forest"]).run().stdout;

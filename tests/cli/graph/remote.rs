@@ -68,7 +68,7 @@ fn a_dropped_stream_is_picked_up_while_the_step_runs_on() {
     let proxy = Proxy::to(server.port);
     let mut build = test.start(&["--remote", &format!("grpc://{}", proxy.host)], 1);
     proxy.cut_open_connections();
-    wait_until("a retry", || build.log().contains("Retrying"));
+    build.wait_to_hear("Retrying", 1);
     // A second run of the step would pause for ever.
     test.resume();
     wait_until("the build's end", || build.child.try_wait().unwrap().is_some());

@@ -169,9 +169,7 @@ fn a_build_that_waits_for_anothers_step_says_so() {
     let test = Steps::new(&[("make", "", "pause; echo >/out/file")]);
     let (mut first, workspace) = (test.start(&[], 1), &test.project.workspace);
     let mut second = Background::start(&mut test.build(&[]), &workspace.path("second.log"));
-    second.wait_for("a word", || {
-        workspace.read("second.log").contains("for another build's step make")
-    });
+    second.wait_to_hear("for another build's step make", 1);
     test.resume();
     assert!(first.child.wait().unwrap().success() && second.child.wait().unwrap().success());
     assert!(!second.log().contains("Building"));

@@ -105,7 +105,7 @@ impl Background {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs_err::read(&self.log).unwrap()).into_owned()
+        read_log(&self.log)
     }
 
     /// Fails with the log if the process ends first.
@@ -115,6 +115,16 @@ impl Background {
             ready()
         });
     }
+
+    /// Returns once the log holds `text` that many times.
+    pub fn wait_to_hear(&mut self, text: &str, times: usize) {
+        let log = self.log.clone();
+        self.wait_for(&format!("`{text}`"), || read_log(&log).matches(text).count() >= times);
+    }
+}
+
+fn read_log(log: &Path) -> String {
+    String::from_utf8_lossy(&fs_err::read(log).unwrap()).into_owned()
 }
 
 impl Drop for Background {
