@@ -90,11 +90,7 @@ pub fn supervise(
         }
         let verdict = attend().and_then(|()| watch.look(sandbox, clock, task));
         if !matches!(verdict, Ok(None)) {
-            // Until it has started the script, the sandbox's process 1 would outlive bubblewrap.
-            watch.processes(sandbox, clock.age);
-            for process in watch.first_seen.keys().filter_map(|id| watch.system.process(*id)) {
-                let _ = process.kill();
-            }
+            watch.stop(sandbox);
         }
         verdict
     })?;
@@ -139,8 +135,16 @@ impl Watch {
         )))
     }
 
-    /// Everything that runs in the sandbox, parents first.
-    fn processes(&mut self, sandbox: &Process, now: Duration) -> Vec<Running> {
+    /// Kills process 1, which would outlive bubblewrap until it has started the script. Linux then
+    /// kills the rest at once. Killed one by one, a shell could outlive its child and go on.
+    fn stop(&mut self, sandbox: &Process) {
+        if let Some(first) = self.family(sandbox).first().and_then(|id| self.system.process(*id)) {
+            let _ = first.kill();
+        }
+    }
+
+    /// Everything in the sandbox, parents first. The first is bubblewrap's own process 1.
+    fn family(&mut self, sandbox: &Process) -> Vec<Pid> {
         let details = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
         self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
         let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
@@ -153,9 +157,14 @@ impl Watch {
             family.extend(children.remove(&pid).unwrap_or_default());
             visited += 1;
         }
+        family
+    }
+
+    /// The script and all that it runs, parents first.
+    fn processes(&mut self, sandbox: &Process, now: Duration) -> Vec<Running> {
+        let family = self.family(sandbox);
         let since = |pid: &Pid| (*pid, self.first_seen.get(pid).copied().unwrap_or(now));
         self.first_seen = family.iter().map(since).collect();
-        // The first is bubblewrap's own process 1.
         let running = family.iter().skip(1).filter_map(|pid| {
             let words = self.system.process(*pid)?.cmd().iter();
             let command = words.map(|word| word.to_string_lossy().into_owned()).collect();

@@ -89,6 +89,15 @@ fn a_step_that_closes_its_output_is_still_watched() {
 }
 
 #[test]
+fn a_script_that_is_stopped_takes_no_further_turn() {
+    // Each of these shells would go on, if it outlived its child for a moment.
+    let script = "for _ in {1..200}; do (sleep 9999 || echo went on) & done; wait";
+    let test = Hanging::new("silence-limit = '3s'", script);
+    test.workspace.bundle(["build", "hello"]).exits(1).says("silence-limit of 3s");
+    assert_eq!(test.workspace.bundle(["log", "--step", "hang"]).succeeds().stdout, "");
+}
+
+#[test]
 fn a_step_that_keeps_printing_may_outlast_its_silence_limit() {
     let test = Hanging::new("silence-limit = '5s'", "for i in {1..30}; do echo; sleep 0.2; done");
     test.workspace.build(&["hello"]);
